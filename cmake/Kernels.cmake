@@ -1,0 +1,1 @@
+# Embeds each .kernel file.

@@ -1,0 +1,1 @@
+# The command, the examples and the benchmark.

@@ -1,0 +1,23 @@
+# Each tests/c/test_NAME.c is a program and a CTest test. They are built where cmocka is installed.
+pkg_check_modules(CMOCKA IMPORTED_TARGET cmocka)
+if(NOT CMOCKA_FOUND)
+    return()
+endif()
+enable_testing()
+
+file(GLOB support CONFIGURE_DEPENDS tests/c/support/*.c)
+add_library(test_support STATIC EXCLUDE_FROM_ALL ${support})
+target_include_directories(test_support PUBLIC tests/c)
+target_link_libraries(test_support PUBLIC lamella PkgConfig::CMOCKA)
+
+add_custom_target(c_tests)
+file(GLOB tests CONFIGURE_DEPENDS tests/c/test_*.c)
+foreach(source IN LISTS tests)
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${name} EXCLUDE_FROM_ALL ${source})
+    target_link_libraries(${name} PRIVATE test_support)
+    set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
+    add_dependencies(c_tests ${name})
+    add_test(NAME ${name} COMMAND ${name})
+    set_tests_properties(${name} PROPERTIES TIMEOUT 600)
+endforeach()

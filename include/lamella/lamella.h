@@ -1,0 +1,133 @@
+/* lamella: denoising and conversion of tomography volumes of any size, on any GPU.
+ *
+ * A job reads one volume, passes it through a chain of steps and writes one volume. It runs in a context,
+ * which holds the open devices. Options have the names and spellings of the command line, less the dashes.
+ *
+ * Every call that can fail returns a status and fills `err`, which may be NULL. Destroy functions accept
+ * NULL. One thread at a time may use a context and its jobs; separate contexts are independent. */
+#ifndef LAMELLA_H
+#define LAMELLA_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define LAM_API __attribute__((visibility("default")))
+
+/* ---- Errors ---- */
+
+typedef enum lam_status {
+    LAM_OK = 0,
+    LAM_ERR_USAGE,     /* a bad option or argument */
+    LAM_ERR_IO,        /* a file cannot be opened, read or written */
+    LAM_ERR_FORMAT,    /* a file is foreign, damaged or of a kind that is not supported */
+    LAM_ERR_DATA,      /* a voxel is not finite, or does not fit the output type */
+    LAM_ERR_BUDGET,    /* a memory budget is too small; the message names one that works */
+    LAM_ERR_MEMORY,    /* an allocation failed */
+    LAM_ERR_BACKEND,   /* the back end cannot start, or cannot run this job */
+    LAM_ERR_DEVICE,    /* a device failed or stopped answering */
+    LAM_ERR_CANCELLED, /* lam_job_cancel() was called */
+    LAM_ERR_INTERNAL,  /* a bug in lamella */
+} lam_status;
+
+typedef struct lam_error {
+    lam_status status;
+    char message[1024]; /* one line: what went wrong, and what to do */
+} lam_error;
+
+/* ---- Volumes in memory ---- */
+
+typedef enum lam_dtype {
+    LAM_U8 = 1,
+    LAM_I8,
+    LAM_U16,
+    LAM_I16,
+    LAM_F16,
+    LAM_F32,
+} lam_dtype;
+
+typedef struct lam_array {
+    size_t struct_size; /* sizeof(lam_array) */
+    void *data;
+    lam_dtype dtype;
+    int64_t size[3];         /* x, y, z */
+    int64_t stride_bytes[3]; /* all zero: packed, with x varying fastest */
+} lam_array;
+
+/* ---- Contexts ---- */
+
+typedef struct lam_context lam_context;
+
+/* Opens no device yet: the first job does, and later jobs find it open. Reads the LAMELLA_* variables. */
+LAM_API lam_status lam_context_create(lam_context **out, lam_error *err);
+
+/* Sets an option of the group "context", such as "backend" or "memory". It overrides the environment. */
+LAM_API lam_status lam_context_set(lam_context *context, const char *name, const char *value, lam_error *err);
+
+/* Destroy a context's jobs first. */
+LAM_API void lam_context_destroy(lam_context *context);
+
+/* ---- Jobs ---- */
+
+typedef struct lam_job lam_job;
+typedef struct lam_step lam_step;
+
+LAM_API lam_status lam_job_create(lam_context *context, lam_job **out, lam_error *err);
+LAM_API void lam_job_destroy(lam_job *job);
+
+/* Sets an option of the group "job", such as "dtype". A flag takes "true", "false" or NULL for true. */
+LAM_API lam_status lam_job_set(lam_job *job, const char *name, const char *value, lam_error *err);
+
+/* Name the input and the output; nothing is opened yet. Paths and lam_array structs are copied. An array's
+ * voxels must stay in place while the job runs, and the two arrays may not overlap. */
+LAM_API lam_status lam_job_read_file(lam_job *job, const char *path, lam_error *err);
+LAM_API lam_status lam_job_read_array(lam_job *job, const lam_array *array, lam_error *err);
+LAM_API lam_status lam_job_write_file(lam_job *job, const char *path, lam_error *err);
+LAM_API lam_status lam_job_write_array(lam_job *job, const lam_array *array, lam_error *err);
+
+/* Appends an operation, such as "denoise". The job owns the step; `out` may be NULL. A job with no steps
+ * converts its input. */
+LAM_API lam_status lam_job_add(lam_job *job, const char *operation, lam_step **out, lam_error *err);
+LAM_API lam_status lam_step_set(lam_step *step, const char *name, const char *value, lam_error *err);
+LAM_API lam_status lam_step_set_number(lam_step *step, const char *name, double value, lam_error *err);
+
+/* Callbacks come from any of the job's threads, one at a time. `fraction` rises from 0 to 1. A notice is
+ * one line that a person should see, though nothing failed; the report lists them too. */
+LAM_API void lam_job_on_progress(lam_job *job, void (*callback)(void *user, double fraction), void *user);
+LAM_API void lam_job_on_notice(lam_job *job, void (*callback)(void *user, const char *text), void *user);
+
+/* Does all that lam_job_run() does before the work starts, and writes nothing. */
+LAM_API lam_status lam_job_plan(lam_job *job, lam_error *err);
+
+/* Runs the job to its end. An output file appears only on success; after a failure an output array holds
+ * unspecified values. A job may be run again. */
+LAM_API lam_status lam_job_run(lam_job *job, lam_error *err);
+
+/* Makes the run in progress, or else the next, end with LAM_ERR_CANCELLED. Safe in any thread and in a
+ * signal handler. */
+LAM_API void lam_job_cancel(lam_job *job);
+
+/* What the last successful plan or run chose and measured, as a JSON object, or NULL. Valid until the job
+ * is next planned, run or destroyed. */
+LAM_API const char *lam_job_report(const lam_job *job);
+
+/* ---- Descriptions ---- */
+
+LAM_API const char *lam_version(void);
+
+/* These give a JSON object, as `lamella devices --json` and `lamella info --json` print it. Release it
+ * with free(). lam_describe_input() reads the header of the job's input, and no voxels. */
+LAM_API lam_status lam_describe_devices(char **json, lam_error *err);
+LAM_API lam_status lam_describe_input(const lam_job *job, char **json, lam_error *err);
+
+/* The operations and all options, with their defaults and help texts, as a JSON object. */
+LAM_API lam_status lam_describe_options(char **json, lam_error *err);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

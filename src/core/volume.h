@@ -1,0 +1,35 @@
+/* What a volume is, apart from its voxels. */
+#ifndef LAM_CORE_VOLUME_H
+#define LAM_CORE_VOLUME_H
+
+#include "core/box.h"
+#include "core/error.h"
+
+/* Coordinates fit a kernel's 32-bit integers with room to spare; offsets are 64-bit. */
+#define LAM_MAX_AXIS (INT64_C(1) << 24)
+#define LAM_MAX_VOXELS (INT64_C(1) << 48)
+
+typedef struct lam_volume {
+    int64_t size[3];
+    lam_dtype dtype;
+    double voxel_angstrom[3];  /* zero where unknown */
+    double origin_angstrom[3]; /* MRC's origin: where the centre of voxel (0, 0, 0) lies */
+    int64_t start[3];          /* MRC's nxstart: the index of voxel 0 in a larger grid */
+    bool is_stack;             /* the file calls its sections independent images; carried, never acted on */
+} lam_volume;
+
+/* Refuses sizes below 1 or beyond the limits. The message starts with `name`. */
+lam_status lam_volume_check_size(const int64_t size[3], const char *name, lam_error *err);
+
+/* "u8" to "f32". The list is indexed by lam_dtype, with "auto" at 0, and ends with NULL. */
+extern const char *const lam_dtype_names[];
+
+static inline int64_t lam_dtype_bytes(lam_dtype dtype)
+{
+    return dtype == LAM_F32 ? 4 : dtype <= LAM_I8 ? 1 : 2;
+}
+
+/* Exact, for every type. `from` need not be aligned. */
+void lam_dtype_to_float(float *restrict to, const void *restrict from, lam_dtype dtype, int64_t count);
+
+#endif

@@ -1,0 +1,68 @@
+/* Where voxels go. Boxes that do not overlap are written in any order, by several threads at once, and the
+ * bytes that result depend on neither the boxes nor their order.
+ *
+ * A file grows under a hidden name beside its own, and takes that name only once complete and flushed. */
+#ifndef LAM_IO_SINK_H
+#define LAM_IO_SINK_H
+
+#include "core/volume.h"
+
+typedef struct lam_sink lam_sink;
+
+/* Only `write` and `close` are required. The functions below say what each does. */
+typedef struct lam_sink_class {
+    lam_status (*write)(lam_sink *sink, lam_box box, const void *voxels, lam_error *err);
+    lam_status (*mark_done)(lam_sink *sink, lam_box box, lam_error *err);
+    int64_t (*planes_held)(const lam_sink *sink, lam_box box);
+    lam_status (*adopt)(lam_sink *sink, lam_box box, lam_error *err);
+    lam_status (*commit)(lam_sink *sink, lam_error *err);
+    bool (*close)(lam_sink *sink, bool keep_progress);
+} lam_sink_class;
+
+struct lam_sink {
+    const lam_sink_class *type;
+    const char *name;  /* for messages */
+    lam_volume volume; /* `dtype` is what writes take: the one asked for, unless the format lacks it */
+    int64_t grain[2];  /* in x and y, a box starts and ends on a multiple of this, or at the volume's edge */
+};
+
+typedef struct lam_sink_params {
+    bool force;              /* replace an existing file */
+    bool resume;             /* take over what an interrupted run of the same recipe left */
+    const char *input_path;  /* may be NULL; naming it as the output, by any route, needs `force` */
+    const char *input_stamp; /* lam_source.stamp; may be NULL */
+    const char *recipe;      /* all options that decide the voxels, as one line; may be NULL */
+    lam_notices notices;
+} lam_sink_params;
+
+/* Finds all that would stop lam_sink_create(), and touches nothing. Fills `described` but for `type`. */
+lam_status lam_sink_check(const char *path, const lam_volume *volume, const lam_sink_params *params,
+                          lam_sink *described, lam_error *err);
+
+/* The extension chooses the format. Returns quickly: space is reserved in the background. */
+lam_status lam_sink_create(const char *path, const lam_volume *volume, const lam_sink_params *params,
+                           lam_sink **out, lam_error *err);
+
+/* Checks `array` as a caller of the public API gave it. */
+lam_status lam_sink_create_array(const lam_array *array, lam_sink **out, lam_error *err);
+
+/* `voxels` is packed, x fastest, in this machine's byte order. */
+lam_status lam_sink_write(lam_sink *sink, lam_box box, const void *voxels, lam_error *err);
+
+/* Says that all of `box` has been written, so that a later run can resume from it. Safe in any thread. */
+lam_status lam_sink_mark_done(lam_sink *sink, lam_box box, lam_error *err);
+
+/* How many of the box's first planes an interrupted run left complete. */
+int64_t lam_sink_planes_held(const lam_sink *sink, lam_box box);
+
+/* Stands in for lam_sink_write() on a box that is held. */
+lam_status lam_sink_adopt(lam_sink *sink, lam_box box, lam_error *err);
+
+/* Completes, flushes and names the output. Refuses unless as many voxels came as the volume has. */
+lam_status lam_sink_commit(lam_sink *sink, lam_error *err);
+
+/* Without a commit this removes the unfinished file, unless `keep_progress` is set and there is some.
+ * Returns whether something was left to resume from. */
+bool lam_sink_close(lam_sink *sink, bool keep_progress);
+
+#endif

@@ -1,0 +1,45 @@
+/* Where voxels come from. Any box can be read at any time, by several threads at once. */
+#ifndef LAM_IO_SOURCE_H
+#define LAM_IO_SOURCE_H
+
+#include "core/volume.h"
+
+typedef struct lam_source lam_source;
+
+typedef struct lam_source_class {
+    const char *format; /* "mrc", "tiff", "array", ... */
+    lam_status (*read)(lam_source *source, lam_box box, void *voxels, lam_error *err);
+    void (*close)(lam_source *source);
+} lam_source_class;
+
+/* Each format's struct starts with this one. */
+struct lam_source {
+    const lam_source_class *type;
+    const char *name;         /* for messages */
+    lam_volume volume;        /* `dtype` is what reads deliver: the stored type, or f32 for a wider one */
+    const char *stored_dtype; /* "u8" to "f32", or "u4", "i32", "f64", ... */
+    char stamp[128];          /* changes whenever the contents may have; empty for memory */
+};
+
+typedef struct lam_source_params {
+    int64_t cache_bytes;     /* the most host memory to hold, as for decoded strips; 0 for a default */
+    const char *scratch_dir; /* NULL for $TMPDIR */
+    lam_notices notices;
+} lam_source_params;
+
+/* Reads and checks the header, and no voxels. The contents decide the format. */
+lam_status lam_source_open(const char *path, const lam_source_params *params, lam_source **out,
+                           lam_error *err);
+
+/* Checks `array` as a caller of the public API gave it. */
+lam_status lam_source_open_array(const lam_array *array, lam_source **out, lam_error *err);
+
+/* Fills `voxels` with the box, packed, x fastest, in this machine's byte order. */
+lam_status lam_source_read(lam_source *source, lam_box box, void *voxels, lam_error *err);
+
+/* Fails if the file was written to since it was opened, so that a result never mixes two versions. */
+lam_status lam_source_check_unchanged(lam_source *source, lam_error *err);
+
+void lam_source_close(lam_source *source);
+
+#endif

@@ -1,0 +1,92 @@
+/* What an operation tells the planner and the executor. It never splits, copies or waits.
+ *
+ * The unit of work is a box of the output, marched along z in strides. On the device every voxel is a
+ * float. An operation's result at a voxel may depend on nothing but its options and the input inside need().
+ */
+#ifndef LAM_STREAM_OP_H
+#define LAM_STREAM_OP_H
+
+#include "core/option.h"
+#include "core/volume.h"
+#include "gpu/window.h"
+
+typedef struct lam_op lam_op;
+
+/* An operation's input before the run, pulled through the steps before it. */
+typedef struct lam_probe lam_probe;
+struct lam_probe {
+    /* Reads each of the boxes, packed, one after another into `voxels`. All values are finite. */
+    lam_status (*read)(lam_probe *probe, const lam_box *boxes, int count, float *voxels, lam_error *err);
+    /* Costs a pass over the whole input. */
+    lam_status (*range)(lam_probe *probe, float *lowest, float *highest, lam_error *err);
+    lam_notices notices;
+};
+
+/* One operation's share of a unit of work. */
+typedef struct lam_march {
+    lam_box in, out; /* all that the unit reads and writes; `in` is need(out), cut to the volume */
+    int64_t stride;  /* no call brings, or asks for, more planes than this */
+} lam_march;
+
+/* One stride of a march. The input window holds the planes from need(out).lo up to `fed`. Calls come also
+ * while `out` is still empty, so that an operation with carried state can work as the planes arrive. */
+typedef struct lam_call {
+    lam_march march;
+    lam_box out;             /* to be written now; it starts where the last call's ended */
+    int64_t fed_before, fed; /* the end of the input planes at the last call, and now */
+    lam_window input, output;
+    lam_span scratch; /* keeps its contents from one call of a march to the next */
+    lam_queue *queue;
+    const lam_device_info *device;
+} lam_call;
+
+typedef struct lam_op_class {
+    const char *name;
+    const char *summary, *help; /* one line; a paragraph or two */
+    const lam_option *options;  /* offsets into the operation's struct, which starts with a lam_op */
+    size_t size;                /* of that struct */
+
+    /* Checks the options against op->in and completes op->out, which starts as a float copy of it. */
+    lam_status (*prepare)(lam_op *op, lam_error *err);
+
+    /* Optional. Finds the global figures that the options left open, and keeps them as parameters. It comes
+     * after planning, so they may not change need(). */
+    lam_status (*measure)(lam_op *op, lam_probe *probe, lam_error *err);
+
+    /* Loads the kernels that run() will launch on this device, or says why it cannot run there. */
+    lam_status (*load)(const lam_op *op, lam_device *device, lam_error *err);
+
+    /* The input that an output box depends on; the planner cuts it to the volume. Pure, and never shrinks or
+     * moves back as `out` grows or moves on. NULL for an operation that has no input. */
+    lam_box (*need)(const lam_op *op, lam_box out);
+
+    /* Optional. Bytes of device memory for a march. */
+    int64_t (*scratch)(const lam_op *op, const lam_march *march, const lam_device_info *device);
+
+    /* Optional. What a march costs, as bytes moved in device memory; by default, its input and output once.
+     */
+    double (*cost)(const lam_op *op, const lam_march *march, const lam_device_info *device);
+
+    /* Enqueues kernels. */
+    lam_status (*run)(const lam_op *op, const lam_call *call, lam_error *err);
+
+    /* Optional, for an operation whose reach or state can outgrow a device. It then runs as several parts in
+     * turn, each with the whole of the last one's output, which waits on the host. divide() turns a bytewise
+     * copy of the operation into part `index` of `count`, for any count from 2 to op->max_parts. */
+    void (*divide)(lam_op *part, int index, int count);
+
+    /* Optional. Adds to the report what the options do not show. Returns false when out of memory. */
+    bool (*report)(const lam_op *op, json_t *step);
+
+    /* Optional. Frees what prepare() and measure() allocated; parts share it with the whole. */
+    void (*release)(lam_op *op);
+} lam_op_class;
+
+struct lam_op {
+    const lam_op_class *type;
+    lam_volume in, out;
+    int in_channels, out_channels; /* 1, except between parts */
+    int max_parts;
+};
+
+#endif

@@ -14,4 +14,13 @@ int lam_host_threads(void);
 int64_t lam_host_total_bytes(void);
 int64_t lam_host_free_bytes(void);
 
+typedef struct lam_host_limits {
+    int threads;
+    int64_t total_bytes, free_bytes;
+} lam_host_limits;
+
+/* All three, from the proc and sys folders under `root`, which is "" outside tests. Nothing is cached: each
+ * of these calls reads a dozen small files. */
+lam_host_limits lam_host_read_limits(const char *root);
+
 #endif

@@ -33,8 +33,8 @@ typedef struct lam_option {
     const char *name; /* NULL ends a table */
     lam_option_kind kind;
     size_t offset;              /* of the field in the owner's struct */
-    const char *preset;         /* the default, as a user would type it; "auto" is accepted and means unset */
-    double min, max;            /* the inclusive range of each number */
+    const char *preset;         /* the default, as a user would type it; if "auto", that word means unset */
+    double min, max;            /* the inclusive range of each number; a `max` of zero sets no limit */
     bool above_min;             /* `min` itself is refused */
     const char *const *choices; /* ends with NULL */
     const char *variable;       /* the environment variable that overrides the default */
@@ -65,7 +65,9 @@ void lam_options_release(const lam_option *table, void *values);
  * Returns false when out of memory. */
 bool lam_options_report(const lam_option *table, const void *values, json_t *object);
 
-/* The table itself, as a JSON list; NULL when out of memory. */
+/* The table itself, as a JSON list; NULL when out of memory. An entry has "name", "kind", "default",
+ * "choices", "variable", "placeholder" and "help", each null where the table has none, and "takes", which
+ * puts the accepted values into words. */
 json_t *lam_options_describe(const lam_option *table);
 
 #endif

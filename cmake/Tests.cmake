@@ -11,6 +11,17 @@ target_include_directories(test_support PUBLIC tests/c)
 target_link_libraries(test_support PUBLIC lamella PkgConfig::CMOCKA)
 
 add_custom_target(c_tests)
+
+# A locale with a decimal comma, made here so that the tests need no change to the system's.
+set(locales ${CMAKE_BINARY_DIR}/locales)
+if(EXISTS /usr/share/i18n/locales/de_DE)
+    add_custom_command(OUTPUT ${locales}/de_DE.UTF-8/LC_NUMERIC
+        COMMAND ${CMAKE_COMMAND} -E make_directory ${locales}
+        COMMAND localedef -i de_DE -f UTF-8 ${locales}/de_DE.UTF-8)
+    add_custom_target(locales DEPENDS ${locales}/de_DE.UTF-8/LC_NUMERIC)
+    add_dependencies(c_tests locales)
+endif()
+
 file(GLOB tests CONFIGURE_DEPENDS tests/c/test_*.c)
 foreach(source IN LISTS tests)
     get_filename_component(name ${source} NAME_WE)
@@ -19,5 +30,5 @@ foreach(source IN LISTS tests)
     set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
     add_dependencies(c_tests ${name})
     add_test(NAME ${name} COMMAND ${name})
-    set_tests_properties(${name} PROPERTIES TIMEOUT 600)
+    set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT LOCPATH=${locales})
 endforeach()

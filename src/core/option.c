@@ -251,7 +251,7 @@ static phrase accepted_values(const lam_option *option)
 {
     phrase p;
     lam_format(p.text, sizeof p.text, "%s", kinds[option->kind].takes);
-    if (option->kind == LAM_OPTION_CHOICE) {
+    if (option->choices) {
         for (int i = 0; option->choices[i]; i++) {
             const char *joint = option->choices[i + 1] ? ", " : " or ";
             lam_append(p.text, sizeof p.text, "%s%s", i ? joint : "", option->choices[i]);

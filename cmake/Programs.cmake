@@ -1,1 +1,29 @@
-# The command, the examples and the benchmark.
+# The command, the examples and the benchmarks.
+
+# build/lamella. The target cannot share its name with the library's.
+file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.c)
+add_executable(command ${command_sources})
+target_link_libraries(command PRIVATE lamella)
+target_compile_definitions(command PRIVATE LAM_CHECKS_LEAKS=$<BOOL:${LAMELLA_SANITIZE}>)
+set_target_properties(command PROPERTIES OUTPUT_NAME lamella)
+
+# Each FOLDER/NAME.c becomes build/FOLDER/NAME. Its target is FOLDER_NAME; FOLDER_programs builds all.
+function(lamella_add_programs folder)
+    add_custom_target(${folder}_programs)
+    file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.c)
+    foreach(source IN LISTS sources)
+        get_filename_component(name ${source} NAME_WE)
+        add_executable(${folder}_${name} ${ARGN} ${source})
+        target_link_libraries(${folder}_${name} PRIVATE lamella)
+        set_target_properties(${folder}_${name} PROPERTIES OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${folder})
+        add_dependencies(${folder}_programs ${folder}_${name})
+    endforeach()
+endfunction()
+
+lamella_add_programs(examples)
+lamella_add_programs(bench EXCLUDE_FROM_ALL)
+
+file(GLOB api_sources CONFIGURE_DEPENDS src/api/*.c)
+if(NOT api_sources) # nothing to link them with
+    set_target_properties(command examples_psnr examples_denoise PROPERTIES EXCLUDE_FROM_ALL TRUE)
+endif()

@@ -1,0 +1,53 @@
+# make          builds build/lamella, and installs nothing
+# make demo     denoises a noisy phantom
+# make test     runs the tests
+# make lint     checks the source
+# make bench    measures speed
+# The last four first install what is missing, on Debian or Ubuntu, and say so.
+#
+# LAMELLA_NVCC names nvcc, or is OFF to build without it. LAMELLA_NVCC_ARGS replaces nvcc's options, as in
+# `make LAMELLA_NVCC_ARGS=-arch=sm_90`. CMAKE_ARGS goes to CMake, and BUILD names the build folder.
+
+BUILD ?= build
+JOBS ?= $(shell nproc)
+export LAMELLA_NVCC LAMELLA_NVCC_ARGS
+
+build = cmake --build $(BUILD) --parallel $(JOBS)
+generator = $(if $(wildcard $(BUILD)/CMakeCache.txt),,$(if $(shell command -v ninja),-G Ninja))
+
+.PHONY: all configure demo test test-c test-python lint bench clean setup-demo setup-test setup-lint setup-bench
+.NOTPARALLEL:
+
+all: configure
+	@$(build)
+
+configure:
+	@scripts/setup --check build
+	@cmake -S . -B $(BUILD) $(generator) --log-level=NOTICE -DLAMELLA_NVCC="$$LAMELLA_NVCC" \
+		-DLAMELLA_NVCC_ARGS="$$LAMELLA_NVCC_ARGS" $(CMAKE_ARGS)
+
+setup-demo setup-test setup-lint setup-bench:
+	@scripts/setup build $(@:setup-%=%)
+
+demo: setup-demo all
+	@scripts/demo $(BUILD)
+
+test: test-c test-python
+
+test-c: setup-test all
+	@$(build) --target c_tests
+	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
+
+test-python: setup-test all
+	@$(build) --target locales
+	LAMELLA_BINARY="$(abspath $(BUILD))/lamella" scripts/python -m pytest $(PYTEST_ARGS)
+
+lint: setup-lint configure
+	@scripts/lint $(BUILD)
+
+bench: setup-bench all
+	@$(build) --target bench_programs
+	scripts/python bench/run.py $(BENCH_ARGS)
+
+clean:
+	rm -rf $(BUILD)

@@ -11,18 +11,18 @@ static const struct {
     {ACTION_CONVERT,
      "convert",
      {"IN", "OUT"},
-     "Copy a volume into another format or type",
+     "copy a volume into another format or type",
      "The extension of OUT chooses the format. Values are never rescaled, and keep the input's type unless "
      "--dtype names another; a value that does not fit is an error."},
     {ACTION_INFO,
      "info",
      {"FILE"},
-     "Show a volume's size, type and voxel size",
+     "show a volume's size, type and voxel size",
      "Reads the header and no voxels. Sizes are x, y, z, with x varying fastest."},
     {ACTION_DEVICES,
      "devices",
      {NULL},
-     "List the devices that work, and why the others do not",
+     "list the devices that work, and why the others do not",
      "Choose among them with --backend and --devices. Without those, lamella takes CUDA, else an OpenCL GPU, "
      "else the CPU."},
 };
@@ -30,11 +30,11 @@ static const struct {
 static const struct {
     const char *name, *help;
 } own_flags[] = {
-    {"dry-run", "Show the plan and write nothing"},
-    {"json", "Print the result as one JSON object on standard output"},
-    {"quiet", "Print no progress and no summary, only warnings and errors"},
-    {"help", "Show help"},
-    {"version", "Show the version"},
+    {"dry-run", "show the plan and write nothing"},
+    {"json", "print the result as one JSON object on standard output"},
+    {"quiet", "print no progress and no summary, only warnings and errors"},
+    {"help", "show help"},
+    {"version", "show the version"},
 };
 
 static json_t *file_names(const char *first, const char *second)

@@ -1,5 +1,6 @@
 #include "help.h"
 
+#include <ctype.h>
 #include <string.h>
 
 enum {
@@ -97,8 +98,10 @@ void help_command(FILE *to, const catalog *known, const json_t *command)
 {
     fputs("Usage: lamella ", to);
     put_synopsis(to, command);
-    fprintf(to, " [OPTIONS]%s\n\n%s.\n\n", is_step(command) ? " [+ COMMAND [OPTIONS]]..." : "",
-            text_at(command, "summary"));
+    fprintf(to, " [OPTIONS]%s\n\n", is_step(command) ? " [+ COMMAND [OPTIONS]]..." : "");
+    const char *summary = text_at(command, "summary");
+    if (summary[0])
+        fprintf(to, "%c%s.\n\n", toupper((unsigned char)summary[0]), summary + 1);
     put_wrapped(to, text_at(command, "help"), 0, 0);
     put_options(to, "Options", json_object_get(command, "options"));
     if (is_step(command)) {

@@ -2,7 +2,8 @@
  *
  * Work in one queue runs in order; only events order one queue against another or against the host. Any
  * thread may enqueue or wait at any time, but an event belongs to one thread at a time. A device that has
- * failed or missed a deadline is lost: every later call fails at once, and closing it waits for nothing. */
+ * failed or missed a deadline is lost: every later call fails at once, and closing it waits a second at most.
+ * Messages name the device. A caller's mistake is LAM_ERR_INTERNAL. */
 #ifndef LAM_GPU_DEVICE_H
 #define LAM_GPU_DEVICE_H
 
@@ -43,7 +44,8 @@ const char *lam_backend_name(const lam_backend *backend);
 /* For an unknown name, LAM_ERR_USAGE with the valid ones. "auto" is among those, and gives NULL. */
 lam_status lam_backend_find(const char *name, const lam_backend **out, lam_error *err);
 
-/* Lists at least one device, GPUs first, or fails with LAM_ERR_BACKEND and the bare reason. */
+/* Lists at least one device, GPUs first, or fails with LAM_ERR_BACKEND and the bare reason. A device's index
+ * is its place in this list. */
 lam_status lam_backend_list(const lam_backend *backend, lam_device_info devices[LAM_MAX_DEVICES], int *count,
                             lam_error *err);
 

@@ -7,7 +7,11 @@
  *     }
  *
  * Every kernel has the same signature: its parameters by value, as `p`, then LAM_MAX_SPANS spans. Blocks and
- * threads are numbered along one axis. */
+ * threads are numbered along one axis.
+ *
+ * OpenCL builds a whole file or none of it, so it defines LAM_OPENCL_SHARED_BYTES and LAM_OPENCL_THREADS, a
+ * block's limits, by which to leave out kernels that would not fit. LAM_OPENCL_NVIDIA marks NVIDIA's
+ * compiler. */
 #ifndef LAM_GPU_KERNEL_H
 #define LAM_GPU_KERNEL_H
 

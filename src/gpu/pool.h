@@ -33,6 +33,7 @@ int64_t lam_pool_peak(const lam_pool *pool);
 lam_status lam_pool_take(lam_pool *pool, lam_lifetime lifetime, int64_t bytes, const char *holder,
                          lam_span *out, lam_error *err);
 
+/* Queued work may still use what is popped: order the next holder's work after it, as one queue does. */
 lam_status lam_pool_push(lam_pool *pool, const char *tag, lam_error *err);
 lam_status lam_pool_pop(lam_pool *pool, const char *tag, lam_error *err);
 

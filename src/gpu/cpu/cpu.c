@@ -1,0 +1,246 @@
+#include "gpu/cpu/cpu.h"
+
+#include <errno.h>
+#include <fenv.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "core/box.h"
+#include "core/host.h"
+
+enum {
+    HUGE_PAGE_BYTES = 2 << 20,
+    SHARED_BYTES = 64 << 20, /* of address space: only the pages that kernels touch cost memory */
+    PIECE_BYTES = 2 << 20,   /* a step of a copy or a fill */
+    PIECES_FOR_TEAM = 4,
+};
+
+/* ---- The processor ---- */
+
+static lam_isa best_isa(void)
+{
+#if defined(__x86_64__)
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
+        return LAM_ISA_BASELINE;
+    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+        __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq"))
+        return LAM_ISA_AVX512;
+    return LAM_ISA_AVX2;
+#else
+    return LAM_ISA_BASELINE;
+#endif
+}
+
+lam_status lam_cpu_isa(lam_isa *isa, lam_error *err)
+{
+    static const char *const names[LAM_ISA_COUNT] = {"baseline", "avx2", "avx512"};
+    const char *cap = getenv("LAMELLA_CPU_ISA");
+    *isa = best_isa();
+    if (!cap || !*cap)
+        return LAM_OK;
+    for (int i = 0; i < LAM_ISA_COUNT; i++) {
+        if (strcmp(cap, names[i]) == 0) {
+            *isa = (lam_isa)lam_min(*isa, i);
+            return LAM_OK;
+        }
+    }
+    return lam_fail(err, LAM_ERR_USAGE, "LAMELLA_CPU_ISA is '%s'; choose one of baseline, avx2, avx512", cap);
+}
+
+lam_cpu_kernel *lam_cpu_variant(const lam_kernel *kernel, lam_isa isa)
+{
+    while (!kernel->cpu[isa])
+        isa--;
+    return kernel->cpu[isa];
+}
+
+static void name_processor(char *name, size_t size)
+{
+    lam_format(name, size, "CPU");
+    FILE *file = fopen("/proc/cpuinfo", "re");
+    if (!file)
+        return;
+    for (char line[256]; fgets(line, sizeof line, file);) {
+        const char *colon = strstr(line, ": ");
+        if (colon && strncmp(line, "model name", strlen("model name")) == 0) {
+            lam_format(name, size, "%.*s", (int)strcspn(colon + 2, "\n"), colon + 2);
+            break;
+        }
+    }
+    (void)fclose(file);
+}
+
+static lam_status cpu_list(const lam_backend *self, lam_device_info *devices, int *count, lam_error *err)
+{
+    (void)self, (void)err;
+    const int64_t memory_bytes = lam_host_total_bytes();
+    devices[0] = (lam_device_info){
+        .runs_cpu_kernels = true,
+        .is_host_memory = true,
+        .is_exact = true,
+        .memory_bytes = memory_bytes,
+        .max_buffer_bytes = memory_bytes,
+        .shared_bytes = SHARED_BYTES,
+        .max_threads = 1024,
+        .processors = lam_host_threads(),
+    };
+    name_processor(devices[0].name, sizeof devices[0].name);
+    *count = 1;
+    return LAM_OK;
+}
+
+static lam_status cpu_open(lam_device *base, int threads, lam_error *err)
+{
+    struct cpu_device *device = (struct cpu_device *)base;
+    pthread_mutex_init(&device->lock, NULL);
+    pthread_mutex_init(&device->team_lock, NULL);
+    base->info.processors = threads;
+    LAM_TRY(lam_cpu_isa(&device->isa, err));
+
+    void *shared = mmap(NULL, (size_t)threads * SHARED_BYTES, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (shared == MAP_FAILED)
+        return lam_fail(err, LAM_ERR_MEMORY, "out of host memory for %d threads; lower --threads", threads);
+    device->shared = shared;
+
+    /* Threads inherit their creator's rounding, and a host program may well flush denormals. */
+    fenv_t callers;
+    fegetenv(&callers);
+    fesetenv(FE_DFL_ENV);
+    const lam_status status = lam_team_create(threads, &device->team, err);
+    fesetenv(&callers);
+    return status;
+}
+
+static void cpu_close(lam_device *base)
+{
+    struct cpu_device *device = (struct cpu_device *)base;
+    lam_team_destroy(device->team);
+    if (device->shared)
+        munmap(device->shared, (size_t)base->info.processors * SHARED_BYTES);
+    pthread_mutex_destroy(&device->team_lock);
+    pthread_mutex_destroy(&device->lock);
+}
+
+/* ---- Memory ---- */
+
+static lam_status cpu_free_bytes(lam_device *device, int64_t *bytes, lam_error *err)
+{
+    (void)device, (void)err;
+    *bytes = lam_host_free_bytes();
+    return LAM_OK;
+}
+
+static lam_status cpu_buffer_create(lam_buffer *buffer, lam_error *err)
+{
+    void *memory;
+    if (buffer->bytes < HUGE_PAGE_BYTES) {
+        if (posix_memalign(&memory, 256, buffer->bytes))
+            return lam_fail(err, LAM_ERR_MEMORY, "%s", strerror(ENOMEM));
+    } else {
+        memory = mmap(NULL, buffer->bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (memory == MAP_FAILED)
+            return lam_fail(err, LAM_ERR_MEMORY, "%s", strerror(errno));
+        /* Fewer faults and TLB misses, where the system allows it. */
+        (void)madvise(memory, buffer->bytes, MADV_HUGEPAGE);
+    }
+    buffer->host = memory;
+    return LAM_OK;
+}
+
+static void cpu_buffer_destroy(lam_buffer *buffer)
+{
+    if (buffer->bytes < HUGE_PAGE_BYTES)
+        free(buffer->host);
+    else if (buffer->host)
+        munmap(buffer->host, buffer->bytes);
+}
+
+/* ---- Work ---- */
+
+static char *address_of(lam_span span)
+{
+    return span.buffer ? span.buffer->host + span.offset : NULL;
+}
+
+static void memory_step(const cpu_work *work, int64_t index, void *shared)
+{
+    (void)shared;
+    const int64_t start = index * PIECE_BYTES, bytes = lam_min(PIECE_BYTES, work->memory.bytes - start);
+    if (work->memory.from) {
+        memcpy(work->memory.to + start, work->memory.from + start, bytes);
+        return;
+    }
+    uint32_t *words = (uint32_t *)(work->memory.to + start);
+    const uint32_t word = work->memory.word;
+    for (int64_t i = 0; i < bytes / 4; i++)
+        words[i] = word;
+}
+
+static lam_status enqueue_memory(lam_queue *queue, lam_span to, const char *from, uint32_t word,
+                                 lam_error *err)
+{
+    const int64_t pieces = (to.bytes + PIECE_BYTES - 1) / PIECE_BYTES;
+    const cpu_work work = {memory_step, pieces, pieces > PIECES_FOR_TEAM,
+                           .memory = {address_of(to), from, to.bytes, word}};
+    return lam_cpu_enqueue(queue, &work, err);
+}
+
+static lam_status cpu_copy(lam_queue *queue, lam_span to, lam_span from, lam_error *err)
+{
+    return enqueue_memory(queue, to, address_of(from), 0, err);
+}
+
+static lam_status cpu_fill(lam_queue *queue, lam_span span, uint32_t word, lam_error *err)
+{
+    return enqueue_memory(queue, span, NULL, word, err);
+}
+
+static void launch_step(const cpu_work *work, int64_t index, void *shared)
+{
+    lam_block block = work->launch.block;
+    block.params = work->launch.params;
+    block.shared = shared;
+    block.index = index;
+    work->launch.code(&block);
+}
+
+static lam_status cpu_launch(lam_queue *queue, void *entry, const lam_launch *launch, lam_error *err)
+{
+    (void)entry;
+    const lam_isa isa = ((struct cpu_device *)queue->device)->isa;
+    cpu_work work = {launch_step, launch->blocks, true, .launch.code = lam_cpu_variant(launch->kernel, isa)};
+    for (int i = 0; i < LAM_MAX_SPANS; i++)
+        work.launch.block.spans[i] = address_of(launch->args[i].span);
+    if (launch->params_bytes)
+        memcpy(work.launch.params, launch->params, launch->params_bytes);
+    return lam_cpu_enqueue(queue, &work, err);
+}
+
+const lam_backend lam_backend_cpu = {
+    .name = "cpu",
+    .device_size = sizeof(struct cpu_device),
+    .buffer_size = sizeof(lam_buffer),
+    .queue_size = sizeof(struct cpu_queue),
+    .event_size = sizeof(struct cpu_event),
+    .list = cpu_list,
+    .open = cpu_open,
+    .close = cpu_close,
+    .free_bytes = cpu_free_bytes,
+    .buffer_create = cpu_buffer_create,
+    .buffer_destroy = cpu_buffer_destroy,
+    .queue_create = lam_cpu_queue_create,
+    .queue_stop = lam_cpu_queue_stop,
+    .queue_destroy = lam_cpu_queue_destroy,
+    .await = lam_cpu_await,
+    .copy = cpu_copy,
+    .fill = cpu_fill,
+    .event_destroy = lam_cpu_event_destroy,
+    .event_record = lam_cpu_event_record,
+    .event_poll = lam_cpu_event_poll,
+    .event_wait = lam_cpu_event_wait,
+    .event_seconds = lam_cpu_event_seconds,
+    .launch = cpu_launch,
+};

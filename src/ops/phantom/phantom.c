@@ -70,13 +70,20 @@ LAM_INLINE void fill_row(const phantom_params *p, float *row, int32_t x0, int32_
     }
     for (int32_t x = 0; x < count; x++)
         row[x] = phantom_density(tenths[x]);
+}
 
+/* In one loop, the chain of dependent instructions would be too long for iterations to overlap. */
+LAM_INLINE void add_noise(const phantom_params *p, float *row, uint64_t first_index, int32_t count)
+{
+    uint32_t a[PHANTOM_BLOCK_COLUMNS], b[PHANTOM_BLOCK_COLUMNS];
+    for (int32_t x = 0; x < count; x++) {
+        const phantom_bits bits = phantom_random(first_index + x, p->seed_low, p->seed_high);
+        a[x] = bits.a;
+        b[x] = bits.b;
+    }
     const float sigma = p->sigma;
-    const uint32_t key0 = p->seed_low, key1 = p->seed_high;
-    const uint64_t first = phantom_row_index(y, z, columns, p->size[1]) + x0;
-    if (sigma > 0)
-        for (int32_t x = 0; x < count; x++)
-            row[x] = phantom_add_noise(row[x], sigma, first + x, key0, key1);
+    for (int32_t x = 0; x < count; x++)
+        row[x] = lam_fma(sigma, phantom_gaussian((phantom_bits){a[x], b[x]}), row[x]);
 }
 
 LAM_INLINE void fill_block(const lam_block *block)
@@ -86,6 +93,9 @@ LAM_INLINE void fill_block(const lam_block *block)
     for (int32_t y = part.y0; y < part.y1; y++) {
         float *row = (float *)block->spans[0] + lam_view_offset(p->view, part.x0, y, part.z0);
         fill_row(p, row, part.x0, part.x1 - part.x0, y, part.z0);
+        if (p->sigma > 0)
+            add_noise(p, row, phantom_row_index(y, part.z0, p->size[0], p->size[1]) + part.x0,
+                      part.x1 - part.x0);
     }
 }
 

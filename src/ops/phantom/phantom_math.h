@@ -153,12 +153,7 @@ LAM_INLINE float phantom_gaussian(phantom_bits bits)
            phantom_quarter_sine(s);
 }
 
-/* `index` counts the voxels of the whole volume. */
-LAM_INLINE float phantom_add_noise(float value, float sigma, uint64_t index, uint32_t key0, uint32_t key1)
-{
-    return lam_fma(sigma, phantom_gaussian(phantom_random(index, key0, key1)), value);
-}
-
+/* The random counter is the voxel's index in the whole volume. */
 LAM_INLINE uint64_t phantom_row_index(int32_t y, int32_t z, int32_t columns, int32_t rows)
 {
     return ((uint64_t)z * rows + y) * columns;

@@ -11,6 +11,14 @@
 
 #include "core/error.h"
 
+/* cmocka leaves a failed test by longjmp(), which its header does not tell the analyser. */
+#ifdef __clang_analyzer__
+#undef assert_true
+#undef assert_non_null
+#define assert_true(condition) ((condition) ? (void)0 : __builtin_trap())
+#define assert_non_null(pointer) assert_true(pointer)
+#endif
+
 /* These two expect a `lam_error err` in scope, and `call` to fill it. */
 #define assert_ok(call) check_status(call, &err, LAM_OK, NULL, __FILE__, __LINE__)
 #define assert_fails(call, status, words) check_status(call, &err, status, words, __FILE__, __LINE__)

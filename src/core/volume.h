@@ -16,6 +16,7 @@ typedef struct lam_volume {
     double origin_angstrom[3]; /* MRC's origin: where the centre of voxel (0, 0, 0) lies */
     int64_t start[3];          /* MRC's nxstart: the index of voxel 0 in a larger grid */
     bool is_stack;             /* the file calls its sections independent images; carried, never acted on */
+    bool voxel_is_nominal;     /* the size stems from MRC's placeholder of 1: carried, but shown as unknown */
 } lam_volume;
 
 /* Refuses sizes below 1 or beyond the limits. The message starts with `name`. */

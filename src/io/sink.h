@@ -24,6 +24,7 @@ struct lam_sink {
     const char *name;  /* for messages */
     lam_volume volume; /* `dtype` is what writes take: the one asked for, unless the format lacks it */
     int64_t grain[2];  /* in x and y, a box starts and ends on a multiple of this, or at the volume's edge */
+    _Atomic int64_t voxels_taken; /* starts at zero; the functions below keep it */
 };
 
 typedef struct lam_sink_params {
@@ -33,6 +34,7 @@ typedef struct lam_sink_params {
     const char *input_stamp; /* lam_source.stamp; may be NULL */
     const char *recipe;      /* all options that decide the voxels, as one line; may be NULL */
     lam_notices notices;
+    int deflate_level; /* 1 to 9 compresses HDF5 output; other formats refuse it */
 } lam_sink_params;
 
 /* Finds all that would stop lam_sink_create(), and touches nothing. Fills `described` but for `type`. */

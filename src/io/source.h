@@ -10,6 +10,7 @@ typedef struct lam_source_class {
     const char *format; /* "mrc", "tiff", "array", ... */
     lam_status (*read)(lam_source *source, lam_box box, void *voxels, lam_error *err);
     void (*close)(lam_source *source);
+    lam_status (*check_unchanged)(lam_source *source, lam_error *err); /* may be NULL */
 } lam_source_class;
 
 /* Each format's struct starts with this one. */
@@ -21,13 +22,33 @@ struct lam_source {
     char stamp[128];          /* changes whenever the contents may have; empty for memory */
 };
 
+/* How to read the bytes of an MRC file of mode 0. */
+typedef enum lam_byte_sign {
+    LAM_BYTES_AUTO,
+    LAM_BYTES_SIGNED,
+    LAM_BYTES_UNSIGNED,
+} lam_byte_sign;
+
+/* What a file with no header holds. It is read as such if `size[0]` is set. */
+typedef struct lam_raw_params {
+    int64_t size[3];   /* y and z may be 0 for 1 */
+    const char *dtype; /* as lam_source.stored_dtype */
+    int64_t offset_bytes;
+    bool is_big_endian;
+} lam_raw_params;
+
+/* All zero selects the defaults. */
 typedef struct lam_source_params {
     int64_t cache_bytes;     /* the most host memory to hold, as for decoded strips; 0 for a default */
     const char *scratch_dir; /* NULL for $TMPDIR */
     lam_notices notices;
+    double voxel_angstrom[3]; /* overrides the file's where positive; the first alone serves all axes */
+    lam_byte_sign byte_sign;
+    lam_raw_params raw;
 } lam_source_params;
 
-/* Reads and checks the header, and no voxels. The contents decide the format. */
+/* Reads and checks the header, and no voxels. The contents decide the format. `path` may name a folder of
+ * TIFF slices, or a dataset as "file.h5:/path". `params` may be NULL. */
 lam_status lam_source_open(const char *path, const lam_source_params *params, lam_source **out,
                            lam_error *err);
 

@@ -1,0 +1,40 @@
+#include <string.h>
+
+#include "io/writer.h"
+
+void lam_flat_plan(lam_output *output, int64_t offset)
+{
+    const lam_volume *volume = &output->sink.volume;
+    lam_layout *layout = &((lam_flat_output *)output)->layout;
+    *layout = (lam_layout){.offset = offset, .sample = lam_sample_of(volume->dtype)};
+    memcpy(layout->size, volume->size, sizeof layout->size);
+    output->bytes = lam_layout_end(layout);
+}
+
+bool lam_flat_can_resume(lam_output *output)
+{
+    struct stat part;
+    return fstat(output->target.part, &part) == 0 && part.st_size == output->bytes;
+}
+
+lam_status lam_flat_begin(lam_output *output, lam_error *err)
+{
+    return lam_store_create(output->target.part, output->sink.name, output->bytes, true,
+                            &((lam_flat_output *)output)->store, err);
+}
+
+lam_status lam_flat_write(lam_output *output, lam_box box, const void *voxels, lam_error *err)
+{
+    const lam_flat_output *flat = (lam_flat_output *)output;
+    return lam_store_put_box(flat->store, &flat->layout, box, voxels, err);
+}
+
+lam_status lam_flat_put(lam_output *output, int64_t offset, const void *data, int64_t bytes, lam_error *err)
+{
+    return lam_store_put(((lam_flat_output *)output)->store, lam_one_row(offset, bytes), data, err);
+}
+
+void lam_flat_release(lam_output *output)
+{
+    lam_store_destroy(((lam_flat_output *)output)->store);
+}

@@ -1,0 +1,38 @@
+/* What the readers of all formats share, and the way in to each. */
+#ifndef LAM_IO_READER_H
+#define LAM_IO_READER_H
+
+#include "io/layout.h"
+#include "io/source.h"
+
+/* Each reader fills in the class, the volume, the stored type and the stamp. It may take `file` over with
+ * lam_file_move(). `params` is never NULL. */
+typedef lam_status lam_reader(lam_file *file, const lam_source_params *params, lam_source **out,
+                              lam_error *err);
+
+/* MRC has no signature to rely on, so its reader is the last resort, and the one to refuse foreign files. */
+lam_reader lam_mrc_open;
+lam_reader lam_tiff_open;
+
+/* Allocates a format's struct, zeroed, with a copy of `name` behind it. Release it with free(). */
+void *lam_source_allocate(size_t struct_bytes, const lam_source_class *type, const char *name);
+
+/* Sets the size and the types. */
+void lam_source_describe(lam_source *source, const int64_t size[3], lam_sample sample);
+
+/* Folds more into the stamp. */
+void lam_source_stamp(lam_source *source, uint64_t hash);
+
+/* A volume that is one layout in one file. */
+typedef struct lam_flat_source {
+    const char *format;
+    lam_layout layout;
+    int axes[3];     /* the volume's axis along the layout's columns, rows and sections */
+    lam_volume meta; /* all but the size and the type */
+} lam_flat_source;
+
+/* Checks the layout against the file, and goes on as a lam_reader. */
+lam_status lam_flat_open(lam_file *file, const lam_flat_source *flat, const lam_source_params *params,
+                         lam_source **out, lam_error *err);
+
+#endif

@@ -1,0 +1,118 @@
+#include "io/sink.h"
+
+#include <inttypes.h>
+
+#include "io/writer.h"
+
+static const struct {
+    const char *extensions;
+    const lam_writer *writer;
+} formats[] = {
+    {".mrc .map .rec .mrcs .st .ali .ccp4", &lam_mrc_writer},
+    {LAM_TIFF_EXTENSIONS, &lam_tiff_writer},
+};
+
+static lam_status choose_writer(const lam_path *path, const lam_writer **writer, lam_error *err)
+{
+    for (int i = 0; i < LAM_COUNT(formats); i++) {
+        *writer = formats[i].writer;
+        if (lam_path_has_extension(path->file, formats[i].extensions))
+            return LAM_OK;
+    }
+    return lam_fail(err, LAM_ERR_USAGE,
+                    "%s: the extension names no format that lamella writes; use .mrc or .tif", path->whole);
+}
+
+static lam_status open_output(const char *whole, const lam_volume *volume, const lam_sink_params *params,
+                              bool may_create, lam_sink **out, lam_error *err)
+{
+    static const lam_sink_params defaults;
+    params = params ? params : &defaults;
+    *out = NULL;
+    lam_path path;
+    const lam_writer *writer;
+    LAM_TRY(lam_path_split(whole, &path, err));
+    LAM_TRY(choose_writer(&path, &writer, err));
+    LAM_TRY(lam_volume_check_size(volume->size, whole, err));
+    return lam_output_open(writer, &path, volume, params, may_create, out, err);
+}
+
+lam_status lam_sink_check(const char *path, const lam_volume *volume, const lam_sink_params *params,
+                          lam_sink *described, lam_error *err)
+{
+    lam_sink *planned;
+    LAM_TRY(open_output(path, volume, params, false, &planned, err));
+    *described = (lam_sink){NULL, path, planned->volume, {planned->grain[0], planned->grain[1]}};
+    lam_sink_close(planned, false);
+    return LAM_OK;
+}
+
+lam_status lam_sink_create(const char *path, const lam_volume *volume, const lam_sink_params *params,
+                           lam_sink **out, lam_error *err)
+{
+    return open_output(path, volume, params, true, out, err);
+}
+
+static lam_status check_box(const lam_sink *sink, lam_box box, lam_error *err)
+{
+    bool is_valid = lam_box_contains(lam_box_of(sink->volume.size), box);
+    for (int axis = LAM_X; axis <= LAM_Y; axis++) {
+        const int64_t grain = lam_max(1, sink->grain[axis]);
+        is_valid = is_valid && box.lo[axis] % grain == 0 &&
+                   (box.hi[axis] % grain == 0 || box.hi[axis] == sink->volume.size[axis]);
+    }
+    if (!is_valid)
+        return lam_fail(err, LAM_ERR_INTERNAL, "%s: a box is outside the volume or off its grain",
+                        sink->name);
+    return LAM_OK;
+}
+
+lam_status lam_sink_write(lam_sink *sink, lam_box box, const void *voxels, lam_error *err)
+{
+    if (lam_box_is_empty(box))
+        return LAM_OK;
+    LAM_TRY(check_box(sink, box, err));
+    LAM_TRY(sink->type->write(sink, box, voxels, err));
+    sink->voxels_taken += lam_box_voxels(box);
+    return LAM_OK;
+}
+
+lam_status lam_sink_mark_done(lam_sink *sink, lam_box box, lam_error *err)
+{
+    if (lam_box_is_empty(box) || !sink->type->mark_done)
+        return LAM_OK;
+    LAM_TRY(check_box(sink, box, err));
+    return sink->type->mark_done(sink, box, err);
+}
+
+int64_t lam_sink_planes_held(const lam_sink *sink, lam_box box)
+{
+    return sink->type->planes_held ? sink->type->planes_held(sink, box) : 0;
+}
+
+lam_status lam_sink_adopt(lam_sink *sink, lam_box box, lam_error *err)
+{
+    if (lam_box_is_empty(box))
+        return LAM_OK;
+    LAM_TRY(check_box(sink, box, err));
+    if (lam_sink_planes_held(sink, box) != lam_box_extent(box, LAM_Z))
+        return lam_fail(err, LAM_ERR_INTERNAL, "%s: a box that is not held was adopted", sink->name);
+    if (sink->type->adopt)
+        LAM_TRY(sink->type->adopt(sink, box, err));
+    sink->voxels_taken += lam_box_voxels(box);
+    return LAM_OK;
+}
+
+lam_status lam_sink_commit(lam_sink *sink, lam_error *err)
+{
+    const int64_t taken = sink->voxels_taken, wanted = lam_box_voxels(lam_box_of(sink->volume.size));
+    if (taken != wanted)
+        return lam_fail(err, LAM_ERR_INTERNAL, "%s: got %" PRId64 " voxels of %" PRId64, sink->name, taken,
+                        wanted);
+    return sink->type->commit ? sink->type->commit(sink, err) : LAM_OK;
+}
+
+bool lam_sink_close(lam_sink *sink, bool keep_progress)
+{
+    return sink && sink->type->close(sink, keep_progress);
+}

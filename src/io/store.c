@@ -1,0 +1,178 @@
+/* write() holds the inode's lock. On a disk that is no limit, but on tmpfs it lets one thread at a time
+ * allocate and copy, so there the bytes go through a shared mapping, whose faults run in parallel. */
+#include "io/store.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23 /* Linux 5.14; older kernels refuse it, and get write() */
+#endif
+
+enum {
+    RESERVE_PIECE_BYTES = 16 << 20,  /* the longest that a cancellation or a write() has to wait */
+    MIN_MAPPED_BYTES = 64 << 10,     /* below this the two calls to madvise() cost more than they save */
+    MAX_MAPPED_BYTES = 4 << 20,      /* of the file, resident at a time for each thread */
+    MAX_MAPPED_SPARSENESS = 8,       /* pitch over row length: pages in the gaps get mapped in vain */
+    MIN_WRITE_BACK_BYTES = 256 << 10 /* shorter runs share pages with their neighbours */
+};
+
+struct lam_store {
+    int fd;
+    const char *name;
+    int64_t bytes, page_bytes;
+    char *mapping; /* of the whole file, or NULL */
+    bool writes_back;
+
+    pthread_t reserver;
+    bool has_reserver;
+    atomic_bool is_closing;
+    atomic_int space_error; /* an errno value */
+};
+
+static void *reserve(void *argument)
+{
+    lam_store *store = argument;
+    for (int64_t offset = 0; offset < store->bytes && !store->is_closing;) {
+        const int64_t bytes = lam_min(RESERVE_PIECE_BYTES, store->bytes - offset);
+        if (fallocate(store->fd, 0, offset, bytes) == 0) {
+            offset += bytes;
+        } else if (errno != EINTR) {
+            /* Anything else means that this file system cannot reserve; the writes will tell. */
+            store->space_error = errno == ENOSPC || errno == EDQUOT ? errno : 0;
+            break;
+        }
+    }
+    return NULL;
+}
+
+lam_status lam_store_create(int fd, const char *name, int64_t bytes, bool is_lasting, lam_store **out,
+                            lam_error *err)
+{
+    *out = NULL;
+    LAM_TRY(lam_check_file_limit(bytes, name, err));
+    if (ftruncate(fd, bytes))
+        return lam_fail_system(err, errno, name, "write");
+    lam_store *store = calloc(1, sizeof *store);
+    if (!store)
+        return lam_fail_memory(err, "the output");
+    store->fd = fd;
+    store->name = name;
+    store->bytes = bytes;
+    store->page_bytes = sysconf(_SC_PAGESIZE);
+
+    struct statfs system;
+    if (fstatfs(fd, &system) == 0 && system.f_type == TMPFS_MAGIC) {
+        void *mapping = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+        store->mapping = mapping == MAP_FAILED ? NULL : mapping;
+    } else {
+        store->writes_back = is_lasting;
+    }
+    store->has_reserver =
+        bytes > RESERVE_PIECE_BYTES && pthread_create(&store->reserver, NULL, reserve, store) == 0;
+    if (!store->has_reserver)
+        reserve(store);
+    *out = store;
+    return LAM_OK;
+}
+
+static lam_status check_space(const lam_store *store, lam_error *err)
+{
+    const int code = store->space_error;
+    return code ? lam_fail_system(err, code, store->name, "write") : LAM_OK;
+}
+
+lam_status lam_store_await_space(lam_store *store, lam_error *err)
+{
+    if (store->has_reserver)
+        pthread_join(store->reserver, NULL);
+    store->has_reserver = false;
+    return check_space(store, err);
+}
+
+void lam_store_destroy(lam_store *store)
+{
+    if (!store)
+        return;
+    store->is_closing = true;
+    lam_store_await_space(store, NULL);
+    if (store->mapping)
+        munmap(store->mapping, store->bytes);
+    free(store);
+}
+
+static int64_t span_of(lam_rows rows)
+{
+    return (rows.count - 1) * rows.file_pitch + rows.bytes;
+}
+
+/* Populating first turns a full file system from SIGBUS into a false result. */
+static bool put_mapped(const lam_store *store, lam_rows rows, const char *from)
+{
+    const int64_t start = lam_round_down(rows.offset, store->page_bytes);
+    const int64_t length = rows.offset + span_of(rows) - start;
+    const bool is_backed = madvise(store->mapping + start, length, MADV_POPULATE_WRITE) == 0;
+    for (int64_t row = 0; is_backed && row < rows.count; row++)
+        memcpy(store->mapping + rows.offset + row * rows.file_pitch, from + row * rows.memory_pitch,
+               rows.bytes);
+    madvise(store->mapping + start, length, MADV_DONTNEED); /* the pages stay in the file */
+    return is_backed;
+}
+
+static lam_status put_piece(const lam_store *store, lam_rows rows, const char *from, lam_error *err)
+{
+    if (store->mapping && rows.count * rows.bytes >= MIN_MAPPED_BYTES &&
+        (rows.count == 1 || rows.file_pitch <= MAX_MAPPED_SPARSENESS * rows.bytes) &&
+        put_mapped(store, rows, from))
+        return LAM_OK;
+
+    for (int64_t row = 0; row < rows.count; row++) {
+        const int64_t offset = rows.offset + row * rows.file_pitch;
+        const int code = lam_write_fully(store->fd, offset, rows.bytes, from + row * rows.memory_pitch);
+        if (code)
+            return lam_fail_system(err, code, store->name, "write");
+    }
+    /* The disk then works while we do, and the final flush is short. That flush reports any error. */
+    if (store->writes_back && rows.bytes >= MIN_WRITE_BACK_BYTES) {
+        const int64_t start = lam_round_up(rows.offset, store->page_bytes);
+        const int64_t end = lam_round_down(rows.offset + span_of(rows), store->page_bytes);
+        sync_file_range(store->fd, start, end - start, SYNC_FILE_RANGE_WRITE);
+    }
+    return LAM_OK;
+}
+
+lam_status lam_store_put(lam_store *store, lam_rows rows, const void *from, lam_error *err)
+{
+    LAM_TRY(check_space(store, err));
+    rows = lam_rows_join(rows);
+    const int64_t batch = lam_max(1, MAX_MAPPED_BYTES / rows.file_pitch);
+    for (int64_t row = 0; row < rows.count; row += batch) {
+        for (int64_t done = 0; done < rows.bytes; done += MAX_MAPPED_BYTES) {
+            lam_rows piece = rows;
+            piece.offset += row * rows.file_pitch + done;
+            piece.count = lam_min(batch, rows.count - row);
+            piece.bytes = lam_min(MAX_MAPPED_BYTES, rows.bytes - done);
+            LAM_TRY(put_piece(store, piece, (const char *)from + row * rows.memory_pitch + done, err));
+        }
+    }
+    return LAM_OK;
+}
+
+lam_status lam_store_put_box(lam_store *store, const lam_layout *layout, lam_box box, const void *voxels,
+                             lam_error *err)
+{
+    for (const char *from = voxels; !lam_box_is_empty(box);) {
+        const lam_rows rows = lam_layout_take_rows(layout, &box);
+        LAM_TRY(lam_store_put(store, rows, from, err));
+        from += rows.count * rows.bytes;
+    }
+    return LAM_OK;
+}

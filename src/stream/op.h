@@ -28,8 +28,7 @@ typedef struct lam_march {
     int64_t stride;  /* no call brings, or asks for, more planes than this */
 } lam_march;
 
-/* One stride of a march. The input window holds the planes from need(out).lo up to `fed`. Calls come also
- * while `out` is still empty, so that an operation with carried state can work as the planes arrive. */
+/* One stride of a march. The input window holds the planes from need(out).lo up to `fed`. */
 typedef struct lam_call {
     lam_march march;
     lam_box out;             /* to be written now; it starts where the last call's ended */
@@ -43,8 +42,10 @@ typedef struct lam_call {
 typedef struct lam_op_class {
     const char *name;
     const char *summary, *help; /* one line; a paragraph or two */
+    const char *overflow_cure;  /* optional: what to do if a result is not finite */
     const lam_option *options;  /* offsets into the operation's struct, which starts with a lam_op */
     size_t size;                /* of that struct */
+    bool carries_state;         /* run() is also called for input that completes no output yet */
 
     /* Checks the options against op->in and completes op->out, which starts as a float copy of it. */
     lam_status (*prepare)(lam_op *op, lam_error *err);
@@ -88,5 +89,17 @@ struct lam_op {
     int in_channels, out_channels; /* 1, except between parts */
     int max_parts;
 };
+
+/* An operation with its default options; NULL when out of memory. */
+lam_op *lam_op_create(const lam_op_class *type);
+
+/* A bytewise copy that has not been prepared, or a part of one that has. Release it with free(). */
+lam_op *lam_op_copy(const lam_op *op);
+
+/* `in` is NULL for an operation that has no input. */
+lam_status lam_op_prepare(lam_op *op, const lam_volume *in, lam_error *err);
+
+/* Releases a copy for which lam_op_prepare() was called, whatever came of it. */
+void lam_op_destroy(lam_op *op);
 
 #endif

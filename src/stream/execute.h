@@ -1,0 +1,55 @@
+/* The executor: runs a plan's sweeps in turn, each on all workers. */
+#ifndef LAM_STREAM_EXECUTE_H
+#define LAM_STREAM_EXECUTE_H
+
+#include <pthread.h>
+
+#include "core/trace.h"
+#include "io/sink.h"
+#include "stream/plan.h"
+#include "stream/survey.h"
+#include "stream/worker.h"
+
+/* What all the work of one job has in common, from its first probe to its last sweep. */
+typedef struct lam_run {
+    lam_worker *workers; /* as many as the budget says */
+    lam_team *crew;      /* a lane for each */
+    lam_budget budget;
+    int64_t ring_bytes;      /* pinned memory that a worker may have */
+    double timeout_seconds;  /* for one wait; 0 leaves it to the plan */
+    const char *scratch_dir; /* for spills that outgrow memory */
+    lam_source *input;       /* NULL if the first operation has none */
+    lam_nan nan;
+    atomic_bool *stop; /* set by whoever cancels, and by a worker that fails */
+    lam_trace *trace;
+    lam_notices notices;
+
+    pthread_mutex_t lock; /* over the progress */
+    void (*on_progress)(void *user, double fraction);
+    void *user;
+    double done, total;
+
+    atomic_bool saw_nonfinite;
+    _Atomic int64_t resumed_voxels;
+    int64_t peak_device_bytes; /* the most that a worker's pool held */
+} lam_run;
+
+/* Loads the goal's kernels on every worker. */
+lam_status lam_run_load(lam_run *run, const lam_goal *goal, lam_error *err);
+
+/* Writes every voxel of the sink, and does not commit it. After a failure, close the workers. */
+lam_status lam_run_plan(lam_run *run, const lam_plan *plan, lam_sink *sink, lam_error *err);
+
+/* Scans a box of the input on the host. */
+lam_status lam_run_survey(lam_run *run, lam_box box, lam_survey *survey, lam_error *err);
+
+/* Fails with the position of the first value in `box` of the input that is not finite. */
+lam_status lam_run_refuse_nonfinite(lam_run *run, lam_box box, lam_error *err);
+
+/* The size of a transfer's chunks. */
+int64_t lam_run_chunk_bytes(const lam_run *run, const lam_tiling *tiling);
+
+/* Counts work as done, in the plan's seconds. */
+void lam_run_advance(lam_run *run, double seconds);
+
+#endif

@@ -1,0 +1,303 @@
+/* While the device computes stride n, the host writes out stride n - 1 and reads in stride n + 1. Strides
+ * take turns at two sets of staging buffers, and follow one another across units without a gap.
+ *
+ * All kernels are in one queue, and the host alone orders them against the transfers: it launches a stride
+ * once its input has arrived and its turn's last output has left, and moves a turn's staging only once the
+ * kernels that used it have ended. */
+#include "stream/pipeline.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "core/host.h"
+#include "stream/chunks.h"
+#include "stream/stage.h"
+#include "stream/transfer.h"
+
+/* A wait fails after this long, plus many times what the plan expects of a stride. */
+#define PATIENCE_SECONDS 60
+#define PATIENCE_FACTOR 200
+
+typedef struct stride {
+    bool exists;
+    lam_unit unit;
+    lam_front from, to;
+    double launched_at;
+} stride;
+
+typedef struct pipeline {
+    lam_sweep_run *shared;
+    lam_run *run;
+    const lam_chain *chain;
+    lam_worker *worker;
+    lam_deadline deadline;
+    lam_track device_track;
+    double device_free_at;
+    lam_span windows[LAM_MAX_OPS + 1], scratch[LAM_MAX_OPS], in[2], out[2], faults;
+} pipeline;
+
+static lam_box planes_of(const stride *s, int level)
+{
+    return s->exists ? lam_box_with(s->unit.box[level], LAM_Z, s->from.z[level], s->to.z[level])
+                     : (lam_box){0};
+}
+
+/* A box as a source or a sink knows it: from its own origin, with each channel a plane of its own. */
+static lam_box stored_box(lam_box box, const int64_t origin[3], int channels)
+{
+    box = lam_box_from(box, origin);
+    return lam_box_with(box, LAM_Z, box.lo[LAM_Z] * channels, box.hi[LAM_Z] * channels);
+}
+
+static lam_box sink_box(const pipeline *p, lam_box box)
+{
+    const int level = p->chain->count;
+    return stored_box(box, p->chain->region[level].lo, lam_chain_channels(p->chain, level));
+}
+
+static lam_status take_memory(pipeline *p, lam_error *err)
+{
+    const lam_tiling *tiling = &p->shared->sweep->tiling;
+    lam_pool *pool = p->worker->pool;
+    lam_pool_reset(pool);
+    LAM_TRY(lam_pool_take(pool, LAM_PERMANENT, sizeof(lam_faults), "faults", &p->faults, err));
+    for (int turn = 0; turn < 2; turn++) {
+        LAM_TRY(lam_pool_take(pool, LAM_PERMANENT, tiling->in_bytes, "input staging", &p->in[turn], err));
+        LAM_TRY(lam_pool_take(pool, LAM_PERMANENT, tiling->out_bytes, "output staging", &p->out[turn], err));
+    }
+    for (int i = 0; i <= p->chain->count; i++)
+        LAM_TRY(lam_pool_take(pool, LAM_PERMANENT, tiling->window_bytes[i], "window", &p->windows[i], err));
+    for (int i = 0; i < p->chain->count; i++)
+        LAM_TRY(lam_pool_take(pool, LAM_PERMANENT, tiling->scratch_bytes[i], p->chain->ops[i]->type->name,
+                              &p->scratch[i], err));
+    p->faults = lam_span_part(p->faults, 0, sizeof(lam_faults));
+    return lam_queue_fill(p->worker->compute, p->faults, 0, err);
+}
+
+/* ---- Choosing strides ---- */
+
+static void count_progress(const pipeline *p, double share_of_sweep)
+{
+    lam_run_advance(p->run, share_of_sweep * p->shared->sweep->tiling.seconds);
+}
+
+static double share_of(const pipeline *p, lam_box out)
+{
+    return (double)lam_box_voxels(out) / (double)lam_box_voxels(p->chain->region[p->chain->count]);
+}
+
+/* Takes the next unit that has work left, less the planes that an interrupted run finished. */
+static lam_status take_unit(pipeline *p, stride *s, lam_error *err)
+{
+    const lam_tiling *tiling = &p->shared->sweep->tiling;
+    for (int64_t index; (index = atomic_fetch_add(&p->shared->next_unit, 1)) < lam_tiling_units(tiling);) {
+        lam_box box = lam_tiling_unit(tiling, p->chain, index);
+        const int64_t held = lam_sink_planes_held(p->shared->sink, sink_box(p, box));
+        for (const int64_t end = box.lo[LAM_Z] + held; box.lo[LAM_Z] < end; box.lo[LAM_Z]++) {
+            const lam_box plane = lam_box_with(box, LAM_Z, box.lo[LAM_Z], box.lo[LAM_Z] + 1);
+            if (atomic_load(p->deadline.stop))
+                return lam_fail(err, LAM_ERR_CANCELLED, "cancelled");
+            LAM_TRY(lam_sink_adopt(p->shared->sink, sink_box(p, plane), err));
+            atomic_fetch_add(&p->run->resumed_voxels, lam_box_voxels(plane));
+            count_progress(p, share_of(p, plane));
+        }
+        if (lam_box_is_empty(box))
+            continue;
+        s->exists = true;
+        lam_unit_trace(&s->unit, p->chain, box);
+        lam_unit_lay_out(&s->unit, p->chain, tiling->stride);
+        s->to = lam_unit_start(&s->unit, p->chain);
+        return LAM_OK;
+    }
+    s->exists = false;
+    return LAM_OK;
+}
+
+/* Turns a stride into the one after it. */
+static lam_status step_on(pipeline *p, stride *s, lam_error *err)
+{
+    const int last = p->chain->count;
+    if (!s->exists || s->to.z[last] == s->unit.box[last].hi[LAM_Z])
+        LAM_TRY(take_unit(p, s, err));
+    s->from = s->to;
+    return s->exists ? lam_unit_advance(&s->unit, p->chain, &s->to, err) : LAM_OK;
+}
+
+/* ---- On the device ---- */
+
+static lam_stage stage_of(const pipeline *p, const stride *s, int level, lam_span staging, lam_dtype dtype,
+                          bool is_spill)
+{
+    return (lam_stage){
+        .staging = staging,
+        .dtype = dtype,
+        .window = {s->unit.view[level], p->windows[level]},
+        .box = planes_of(s, level),
+        .keeps_nonfinite = is_spill || p->run->nan == LAM_NAN_KEEP,
+        .faults = p->faults,
+        .device = lam_device_describe(p->worker->device),
+    };
+}
+
+static lam_span host_faults(const pipeline *p, int turn)
+{
+    return lam_span_part(lam_buffer_span(p->worker->faults), turn * (int64_t)sizeof(lam_faults),
+                         sizeof(lam_faults));
+}
+
+static lam_status enqueue(pipeline *p, const stride *s, int turn, lam_error *err)
+{
+    const lam_chain *chain = p->chain;
+    lam_queue *queue = p->worker->compute;
+    const lam_stage in = stage_of(p, s, 0, p->in[turn], chain->in_dtype, !p->shared->reads_input);
+    const lam_stage out = stage_of(p, s, chain->count, p->out[turn], chain->out_dtype,
+                                   p->shared->sweep->keep != LAM_KEEP_OUTPUT);
+
+    if (p->run->trace)
+        LAM_TRY(lam_event_record(p->worker->began[turn], queue, err));
+    if (!lam_box_is_empty(in.box))
+        LAM_TRY(lam_stage_unpack(queue, &in, err));
+    for (int i = 0; i < chain->count; i++) {
+        const lam_call call = {
+            .march = lam_unit_march(&s->unit, i),
+            .out = planes_of(s, i + 1),
+            .fed_before = s->from.z[i],
+            .fed = s->to.z[i],
+            .input = {s->unit.view[i], p->windows[i]},
+            .output = {s->unit.view[i + 1], p->windows[i + 1]},
+            .scratch = p->scratch[i],
+            .queue = queue,
+            .device = in.device,
+        };
+        if (!lam_box_is_empty(call.out) || (chain->ops[i]->type->carries_state && call.fed > call.fed_before))
+            LAM_TRY(chain->ops[i]->type->run(chain->ops[i], &call, err));
+    }
+    if (!lam_box_is_empty(out.box))
+        LAM_TRY(lam_stage_pack(queue, &out, err));
+    LAM_TRY(lam_queue_copy(queue, host_faults(p, turn), p->faults, err));
+    return lam_event_record(p->worker->ended[turn], queue, err);
+}
+
+static lam_status await(pipeline *p, const stride *s, int turn, lam_error *err)
+{
+    LAM_TRY(lam_event_wait(p->worker->ended[turn], p->deadline, err));
+    if (p->run->trace) {
+        /* The device gives the length; it began when it was both launched and free. */
+        double seconds;
+        LAM_TRY(lam_event_seconds(p->worker->began[turn], p->worker->ended[turn], &seconds, err));
+        const double start = fmax(s->launched_at, p->device_free_at);
+        p->device_free_at = start + seconds;
+        lam_trace_add(p->device_track, "compute", start, p->device_free_at);
+    }
+    return LAM_OK;
+}
+
+static lam_status name_step(const pipeline *p, lam_status status, lam_error *err)
+{
+    if (status) {
+        char name[256];
+        lam_chain_name(p->chain, name, sizeof name);
+        lam_error_prefix(err, "%s", name);
+    }
+    return status;
+}
+
+static lam_status refuse_value(const pipeline *p, const stride *s, lam_faults faults, lam_error *err)
+{
+    static const char *const ranges[] = {
+        [LAM_U8] = "0 to 255",         [LAM_I8] = "-128 to 127",      [LAM_U16] = "0 to 65535",
+        [LAM_I16] = "-32768 to 32767", [LAM_F16] = "-65504 to 65504", [LAM_F32] = ""};
+    const float value = lam_bits_float(faults.magnitude >> 1 | faults.magnitude << 31);
+    const lam_dtype dtype = p->chain->out_dtype;
+    int64_t at[3];
+    lam_box_locate(planes_of(s, p->chain->count), ~faults.bad_output, at);
+    char place[96];
+    lam_format(place, sizeof place, "x %" PRId64 ", y %" PRId64 ", z %" PRId64, at[LAM_X], at[LAM_Y],
+               at[LAM_Z]);
+
+    if (isfinite(value) || p->run->nan == LAM_NAN_KEEP)
+        return lam_fail(
+            err, LAM_ERR_DATA,
+            "%s: the value at %s does not fit %s, which holds %s (values reach %g); use --dtype f32",
+            p->shared->sink->name, place, lam_dtype_names[dtype], ranges[dtype], value);
+
+    const char *cure = "scale the data down";
+    for (int i = 0; i < p->chain->count; i++)
+        cure = p->chain->ops[i]->type->overflow_cure ? p->chain->ops[i]->type->overflow_cure : cure;
+    return name_step(p, lam_fail(err, LAM_ERR_DATA, "the result overflows float32 near %s; %s", place, cure),
+                     err);
+}
+
+static lam_status check_faults(const pipeline *p, const stride *s, int turn, lam_error *err)
+{
+    const lam_faults faults = *(const lam_faults *)lam_span_host(host_faults(p, turn), LAM_READ);
+    if (faults.bad_input) {
+        atomic_store(&p->run->saw_nonfinite, true);
+        if (p->run->nan == LAM_NAN_ERROR)
+            return lam_fail(err, LAM_ERR_DATA, "%s: a value is not finite", p->shared->source->name);
+    }
+    return faults.bad_output ? refuse_value(p, s, faults, err) : LAM_OK;
+}
+
+/* ---- On the host ---- */
+
+static lam_status exchange(pipeline *p, const stride *leaving, const stride *arriving, int turn,
+                           lam_error *err)
+{
+    const lam_box out = planes_of(leaving, p->chain->count);
+    const lam_transfer transfer = {
+        .source = p->shared->source,
+        .sink = p->shared->sink,
+        .in = stored_box(planes_of(arriving, 0), p->shared->source_origin, lam_chain_channels(p->chain, 0)),
+        .out = sink_box(p, out),
+        .to_device = p->in[turn],
+        .from_device = p->out[turn],
+        .chunk_bytes = lam_run_chunk_bytes(p->run, &p->shared->sweep->tiling),
+        .deadline = p->deadline,
+        .track = p->device_track,
+    };
+    LAM_TRY(lam_transfer_run(p->worker, &transfer, err));
+    if (lam_box_is_empty(out))
+        return LAM_OK;
+    LAM_TRY(lam_sink_mark_done(p->shared->sink, transfer.out, err));
+    count_progress(p, share_of(p, out));
+    return LAM_OK;
+}
+
+lam_status lam_pipeline_run(lam_sweep_run *shared, int worker, lam_error *err)
+{
+    lam_run *run = shared->run;
+    const double patience = PATIENCE_SECONDS + PATIENCE_FACTOR * shared->sweep->tiling.stride_seconds;
+    pipeline p = {
+        .shared = shared,
+        .run = run,
+        .chain = &shared->sweep->chain,
+        .worker = &run->workers[worker],
+        .deadline = {run->timeout_seconds > 0 ? run->timeout_seconds : patience, run->stop},
+        .device_track = {run->trace, worker, -1},
+    };
+    LAM_TRY(name_step(&p, take_memory(&p, err), err));
+
+    stride before = {0}, now = {0};
+    int turn = 1;
+    do {
+        if (now.exists) {
+            now.launched_at = lam_host_seconds();
+            LAM_TRY(name_step(&p, enqueue(&p, &now, turn, err), err));
+        }
+        turn = !turn; /* the turn of the stride before, and of the next */
+        if (before.exists) {
+            LAM_TRY(name_step(&p, await(&p, &before, turn, err), err));
+            LAM_TRY(check_faults(&p, &before, turn, err));
+        }
+        stride next = now;
+        LAM_TRY(step_on(&p, &next, err));
+        LAM_TRY(exchange(&p, &before, &next, turn, err));
+        before = now;
+        now = next;
+    } while (before.exists || now.exists);
+
+    /* A worker that got no unit has yet to see its queue empty. */
+    LAM_TRY(name_step(&p, lam_event_record(p.worker->ended[0], p.worker->compute, err), err));
+    return name_step(&p, lam_event_wait(p.worker->ended[0], p.deadline, err), err);
+}

@@ -1,0 +1,222 @@
+#include "stream/plan.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* To write a byte between sweeps and read it back, beyond the transfers that a tiling counts. */
+#define MEMORY_SECONDS_PER_BYTE 0.3e-9
+#define FILE_SECONDS_PER_BYTE 2e-9
+
+/* The operations from `first` to `end` in one sweep, or one operation in `parts` sweeps. */
+typedef struct leg {
+    int first, end, parts;
+    double seconds; /* of the job up to `end` */
+} leg;
+
+typedef struct planner {
+    const lam_goal *goal;
+    const lam_budget *budget;
+    lam_box region[LAM_MAX_OPS + 1];
+} planner;
+
+static const int64_t no_grain[2] = {1, 1};
+
+static const int64_t *grain_of(const planner *p, const lam_sweep *sweep)
+{
+    return sweep->keep == LAM_KEEP_OUTPUT ? p->goal->grain : no_grain;
+}
+
+/* Sets up all but the tiling of sweep `index` of a leg, which is to give `out`. */
+static lam_status open_sweep(lam_sweep *sweep, const planner *p, leg l, int index, lam_box out,
+                             lam_error *err)
+{
+    const lam_goal *goal = p->goal;
+    const bool is_first = l.first == 0 && index == 0, is_last = l.end == goal->count && index == l.parts - 1;
+    *sweep = (lam_sweep){.chain = {.count = l.end - l.first,
+                                   .in_dtype = is_first ? goal->in_dtype : LAM_F32,
+                                   .out_dtype = is_last ? goal->out_dtype : LAM_F32}};
+    lam_chain *chain = &sweep->chain;
+    for (int i = 0; i < chain->count; i++)
+        chain->ops[i] = goal->ops[l.first + i];
+    if (l.parts > 1) {
+        sweep->whole = goal->ops[l.first];
+        sweep->part_index = index;
+        sweep->parts = l.parts;
+        sweep->part = lam_op_copy(sweep->whole);
+        if (!sweep->part)
+            return lam_fail_memory(err, "the plan");
+        sweep->part->type->divide(sweep->part, index, l.parts);
+        chain->ops[0] = sweep->part;
+    }
+    lam_chain_aim(chain, out);
+
+    if (!is_last) {
+        /* A sweep reads one spill while it writes the next, so each may have half. */
+        sweep->keep_bytes =
+            lam_box_voxels(out) * lam_chain_channels(chain, chain->count) * (int64_t)sizeof(float);
+        sweep->keep = sweep->keep_bytes <= p->budget->spill_bytes / 2 ? LAM_KEEP_MEMORY : LAM_KEEP_FILE;
+    }
+    return LAM_OK;
+}
+
+/* Chooses the sweep's tiling, and returns its time: infinite if nothing fits. */
+static double tile_sweep(lam_sweep *sweep, const planner *p)
+{
+    if (!lam_tiling_choose(&sweep->tiling, &sweep->chain, grain_of(p, sweep), p->budget))
+        return INFINITY;
+    const double rate = sweep->keep == LAM_KEEP_FILE ? FILE_SECONDS_PER_BYTE : MEMORY_SECONDS_PER_BYTE;
+    return sweep->tiling.seconds + (double)sweep->keep_bytes * rate;
+}
+
+/* Finds the least budget for a leg and, if `seconds` is given and it fits, its time. Of many parts, a few are
+ * tiled and stand for those before them. */
+static lam_status weigh_leg(const planner *p, leg l, int64_t *least_bytes, double *seconds, lam_error *err)
+{
+    lam_box out = p->region[l.end];
+    double total = 0, each = 0;
+    *least_bytes = 0;
+    for (int index = l.parts - 1; index >= 0; index--) {
+        lam_sweep sweep;
+        LAM_TRY(open_sweep(&sweep, p, l, index, out, err));
+        *least_bytes =
+            lam_max(*least_bytes, lam_tiling_least_bytes(&sweep.chain, grain_of(p, &sweep), p->budget));
+        if (seconds && *least_bytes > p->budget->device_bytes)
+            each = INFINITY;
+        else if (seconds && (index >= l.parts - 2 || index == l.parts / 2))
+            each = tile_sweep(&sweep, p);
+        total += each;
+        out = sweep.chain.region[0];
+        free(sweep.part);
+    }
+    if (seconds)
+        *seconds = total;
+    return LAM_OK;
+}
+
+static int most_parts(const planner *p, int first, int end)
+{
+    return end - first == 1 ? p->goal->ops[first]->max_parts : 1;
+}
+
+/* The quickest leg over these operations. More parts mean less overlap and more spilling, so the search
+ * stops once they no longer help. */
+static lam_status best_leg(const planner *p, int first, int end, leg *best, lam_error *err)
+{
+    const int most = most_parts(p, first, end);
+    *best = (leg){first, end, 1, INFINITY};
+    for (leg l = *best;; l.parts = (int)lam_min(l.parts + lam_max(1, l.parts / 2), most)) {
+        int64_t least_bytes;
+        LAM_TRY(weigh_leg(p, l, &least_bytes, &l.seconds, err));
+        if (l.seconds < best->seconds)
+            *best = l;
+        if (l.parts == most || l.seconds > best->seconds)
+            return LAM_OK;
+    }
+}
+
+/* route[end] is the last leg of the quickest way through the first `end` operations. */
+static lam_status find_route(const planner *p, leg *route, lam_error *err)
+{
+    if (p->goal->count == 0)
+        return best_leg(p, 0, 0, &route[0], err);
+    route[0] = (leg){0};
+    for (int end = 1; end <= p->goal->count; end++) {
+        route[end].seconds = INFINITY;
+        for (int first = 0; first < end; first++) {
+            leg l;
+            LAM_TRY(best_leg(p, first, end, &l, err));
+            l.seconds += route[first].seconds;
+            if (l.seconds < route[end].seconds)
+                route[end] = l;
+        }
+    }
+    return LAM_OK;
+}
+
+/* Each operation needs least on its own, whole or in as many parts as it allows. */
+static lam_status refuse(const planner *p, lam_error *err)
+{
+    int64_t least = 0;
+    for (int first = 0; first < lam_max(p->goal->count, 1); first++) {
+        const int end = (int)lam_min(first + 1, p->goal->count);
+        int64_t whole, divided;
+        LAM_TRY(weigh_leg(p, (leg){first, end, 1}, &whole, NULL, err));
+        LAM_TRY(weigh_leg(p, (leg){first, end, most_parts(p, first, end)}, &divided, NULL, err));
+        least = lam_max(least, lam_min(whole, divided));
+    }
+    if (least == INT64_MAX)
+        return lam_fail(err, LAM_ERR_BUDGET,
+                        "a step needs more of the volume at once than any device can index");
+    if (p->budget->cause)
+        return lam_fail(err, LAM_ERR_BUDGET, "this job needs at least %s for each worker, but %s allows %s",
+                        lam_bytes_label(least).text, p->budget->cause,
+                        lam_bytes_label(p->budget->device_bytes).text);
+    return lam_fail(err, LAM_ERR_BUDGET,
+                    "a budget of %s is too small for this job; the smallest that works is --memory %s",
+                    lam_bytes_label(p->budget->device_bytes).text, lam_bytes_label(least).text);
+}
+
+/* Turns the route into sweeps, from the last to the first. */
+static lam_status follow_route(lam_plan *plan, const planner *p, const leg *route, lam_error *err)
+{
+    int count = 0, end = p->goal->count;
+    do
+        count += route[end].parts;
+    while ((end = route[end].first) > 0);
+    plan->sweeps = calloc(count, sizeof *plan->sweeps);
+    if (!plan->sweeps)
+        return lam_fail_memory(err, "the plan");
+    plan->count = count;
+
+    lam_box out = p->goal->out;
+    int64_t held_after = 0;
+    for (leg l = route[p->goal->count]; count > 0; l = route[l.first])
+        for (int index = l.parts - 1; index >= 0; index--) {
+            lam_sweep *sweep = &plan->sweeps[--count];
+            LAM_TRY(open_sweep(sweep, p, l, index, out, err));
+            plan->seconds += tile_sweep(sweep, p);
+            plan->device_bytes = lam_max(plan->device_bytes, sweep->tiling.device_bytes);
+            const int64_t held = sweep->keep == LAM_KEEP_MEMORY ? sweep->keep_bytes : 0;
+            plan->spill_bytes = lam_max(plan->spill_bytes, held + held_after);
+            held_after = held;
+            out = sweep->chain.region[0];
+        }
+    return isfinite(plan->seconds) ? LAM_OK : refuse(p, err);
+}
+
+lam_status lam_plan_create(lam_plan *plan, const lam_goal *goal, const lam_budget *budget, lam_error *err)
+{
+    planner p = {goal, budget};
+    p.region[goal->count] = goal->out;
+    for (int i = goal->count - 1; i >= 0; i--)
+        p.region[i] = lam_op_input(goal->ops[i], p.region[i + 1]);
+
+    *plan = (lam_plan){0};
+    leg route[LAM_MAX_OPS + 1];
+    LAM_TRY(find_route(&p, route, err));
+    if (!isfinite(route[goal->count].seconds))
+        return refuse(&p, err);
+
+    const lam_status status = follow_route(plan, &p, route, err);
+    if (status)
+        lam_plan_release(plan);
+    return status;
+}
+
+void lam_plan_refresh(lam_plan *plan)
+{
+    for (lam_sweep *sweep = plan->sweeps; sweep < plan->sweeps + plan->count; sweep++)
+        if (sweep->part) {
+            memcpy(sweep->part, sweep->whole, sweep->whole->type->size);
+            sweep->part->type->divide(sweep->part, sweep->part_index, sweep->parts);
+        }
+}
+
+void lam_plan_release(lam_plan *plan)
+{
+    for (int i = 0; i < plan->count; i++)
+        free(plan->sweeps[i].part);
+    free(plan->sweeps);
+    *plan = (lam_plan){0};
+}

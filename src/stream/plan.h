@@ -1,0 +1,47 @@
+/* The planner. A job is one sweep over the data where that is quickest; else it is several, and what one
+ * sweep writes waits on the host for the next. Planning reads no voxels and touches no device. */
+#ifndef LAM_STREAM_PLAN_H
+#define LAM_STREAM_PLAN_H
+
+#include "stream/tiling.h"
+
+typedef struct lam_goal {
+    const lam_op *const *ops; /* prepared; they must outlive the plan */
+    int count;
+    lam_dtype in_dtype, out_dtype;
+    lam_box out;      /* of the last operation's output, or of the input if there is none */
+    int64_t grain[2]; /* the sink's */
+} lam_goal;
+
+typedef enum lam_keep {
+    LAM_KEEP_OUTPUT,
+    LAM_KEEP_MEMORY,
+    LAM_KEEP_FILE,
+} lam_keep;
+
+typedef struct lam_sweep {
+    lam_chain chain;
+    lam_tiling tiling;
+    lam_op *part; /* owned: the chain's only operation, where that is a part of one */
+    const lam_op *whole;
+    int part_index, parts;
+    lam_keep keep;
+    int64_t keep_bytes; /* unless it is the output */
+} lam_sweep;
+
+typedef struct lam_plan {
+    lam_sweep *sweeps;
+    int count;
+    int64_t device_bytes; /* for each worker */
+    int64_t spill_bytes;  /* the most host memory that is held between sweeps */
+    double seconds;       /* an estimate */
+} lam_plan;
+
+/* On failure `plan` is empty; for LAM_ERR_BUDGET the message names the smallest budget that works. */
+lam_status lam_plan_create(lam_plan *plan, const lam_goal *goal, const lam_budget *budget, lam_error *err);
+void lam_plan_release(lam_plan *plan);
+
+/* Parts are copies of their operation; this brings them what it has measured since. */
+void lam_plan_refresh(lam_plan *plan);
+
+#endif

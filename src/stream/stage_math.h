@@ -1,0 +1,106 @@
+/* Voxels between their stored type, packed in a staging buffer, and floats in a window. */
+#ifndef LAM_STREAM_STAGE_MATH_H
+#define LAM_STREAM_STAGE_MATH_H
+
+#include "gpu/view.h"
+
+/* The values of lam_dtype, which kernels cannot include. */
+#define STAGE_U8 1
+#define STAGE_I8 2
+#define STAGE_U16 3
+#define STAGE_I16 4
+#define STAGE_F16 5
+#define STAGE_F32 6
+
+/* A block takes STAGE_RUNS runs, each up to STAGE_RUN voxels of one row. */
+#define STAGE_RUNS 8
+#define STAGE_RUN 1024
+
+/* What went wrong with the voxels, if anything. All zero is nothing; every field only ever rises. */
+typedef struct lam_faults {
+    uint32_t bad_input;  /* a value was not finite */
+    uint32_t bad_output; /* the complement of the index of the first value that could not be stored */
+    uint32_t magnitude;  /* the bits of the largest such value, with the sign moved to the end */
+} lam_faults;
+
+/* Span 0 is the staging buffer, span 1 the window and span 2 the faults. */
+typedef struct stage_params {
+    lam_view view;
+    lam_region box;
+    int32_t dtype;
+    int32_t keeps_nonfinite; /* else it is a fault, and becomes zero */
+    uint32_t runs, runs_a_row;
+} stage_params;
+
+typedef struct stage_run {
+    int64_t window; /* offsets of the first voxel */
+    uint32_t staging;
+    int32_t length;
+} stage_run;
+
+LAM_INLINE stage_run stage_find_run(const stage_params *p, uint32_t index)
+{
+    const uint32_t width = p->box.x1 - p->box.x0, height = p->box.y1 - p->box.y0, channels = p->view.channels;
+    const uint32_t row = index / p->runs_a_row, x = index % p->runs_a_row * STAGE_RUN, plane = row / height;
+    stage_run run;
+    run.window = lam_view_offset(p->view, p->box.x0 + (int32_t)x, p->box.y0 + (int32_t)(row % height),
+                                 p->box.z0 + (int32_t)(plane / channels)) +
+                 plane % channels * lam_view_plane(p->view);
+    run.staging = row * width + x;
+    run.length = index >= p->runs ? 0 : width - x < STAGE_RUN ? (int32_t)(width - x) : STAGE_RUN;
+    return run;
+}
+
+/* Whether rounding to nearest even gives a value of the type. `dtype` is a constant wherever this is inlined.
+ */
+LAM_INLINE bool stage_fits(float value, int dtype, bool keeps_nonfinite)
+{
+    switch (dtype) {
+    case STAGE_U8:
+        return (value >= -0.5F) & (value < 255.5F);
+    case STAGE_I8:
+        return (value >= -128.5F) & (value < 127.5F);
+    case STAGE_U16:
+        return (value >= -0.5F) & (value < 65535.5F);
+    case STAGE_I16:
+        return (value >= -32768.5F) & (value < 32767.5F);
+    case STAGE_F16:
+        return ((value > -65520.0F) & (value < 65520.0F)) | (keeps_nonfinite & !lam_is_finite(value));
+    default:
+        return keeps_nonfinite | lam_is_finite(value);
+    }
+}
+
+LAM_INLINE int32_t stage_round(float value)
+{
+    return (int32_t)lam_rint(value);
+}
+
+LAM_INLINE uint32_t stage_magnitude(float value)
+{
+    return lam_float_bits(value) << 1 | lam_float_bits(value) >> 31;
+}
+
+/* Expands EACH(dtype, stored type, to float, from float) for the type in `dtype`. */
+#define STAGE_DISPATCH(dtype, EACH)                                     \
+    switch (dtype) {                                                    \
+    case STAGE_U8:                                                      \
+        EACH(STAGE_U8, uint8_t, (float), stage_round)                   \
+        break;                                                          \
+    case STAGE_I8:                                                      \
+        EACH(STAGE_I8, int8_t, (float), stage_round)                    \
+        break;                                                          \
+    case STAGE_U16:                                                     \
+        EACH(STAGE_U16, uint16_t, (float), stage_round)                 \
+        break;                                                          \
+    case STAGE_I16:                                                     \
+        EACH(STAGE_I16, int16_t, (float), stage_round)                  \
+        break;                                                          \
+    case STAGE_F16:                                                     \
+        EACH(STAGE_F16, uint16_t, lam_half_to_float, lam_float_to_half) \
+        break;                                                          \
+    default:                                                            \
+        EACH(STAGE_F32, float, (float), (float))                        \
+    }
+
+#endif

@@ -1,0 +1,276 @@
+#include "stream/tiling.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "gpu/pool.h"
+#include "stream/stage.h"
+
+/* Tiles stop shrinking here: smaller ones would save little memory and cost much time. */
+static const int64_t least_tile[3] = {32, 16, 8};
+
+/* Kernels count within a plane, and within a stride, in 32 bits. */
+#define MAX_PLANE (INT64_C(1) << 30)
+#define MAX_STAGING (INT64_C(1) << 31)
+#define MAX_WIDTH 65536 /* keeps a row within a transfer's chunk */
+
+/* Round figures for a middling card and host. They rank plans; no result depends on them. */
+#define GPU_BYTES_PER_SECOND 2e12
+#define CPU_BYTES_PER_SECOND 15e9 /* a thread */
+#define HOST_BYTES_PER_SECOND 3e9 /* a thread */
+#define BUS_BYTES_PER_SECOND 30e9
+#define ROW_SECONDS 1e-6 /* to seek a row that does not follow the one before */
+#define STRIDE_SECONDS 3e-4
+#define GPU_CLAIM_BYTES_PER_SECOND 3e11 /* to allocate; a small plan is also a good neighbour */
+#define CPU_CLAIM_BYTES_PER_SECOND 2e9
+
+#define MAX_CHOICES 64
+
+/* One way to cut an axis. Extents are by level; the widest include the padding that aligns a window. */
+typedef struct cut {
+    int64_t tile, count;
+    int64_t widest[LAM_MAX_OPS + 1], mean[LAM_MAX_OPS + 1];
+} cut;
+
+static int64_t axis_grain(const int64_t grain[2], int axis)
+{
+    return axis == LAM_X ? lam_round_up(LAM_VIEW_ALIGN, grain[LAM_X]) : axis == LAM_Y ? grain[LAM_Y] : 1;
+}
+
+/* With the other two axes left whole, what a slice needs bounds what any unit inside it needs. */
+static cut cut_axis(const lam_chain *chain, int axis, int64_t tile)
+{
+    const lam_box out = chain->region[chain->count];
+    cut c = {.tile = tile, .count = lam_div_up(lam_box_extent(out, axis), tile)};
+    for (int64_t lo = out.lo[axis]; lo < out.hi[axis]; lo += tile) {
+        lam_unit unit;
+        lam_unit_trace(&unit, chain, lam_box_with(out, axis, lo, lam_min(lo + tile, out.hi[axis])));
+        for (int i = 0; i <= chain->count; i++) {
+            const int64_t extent = lam_box_extent(unit.box[i], axis);
+            const int64_t padding = axis == LAM_X ? unit.box[i].lo[LAM_X] % LAM_VIEW_ALIGN : 0;
+            c.widest[i] = lam_max(c.widest[i], extent + padding);
+            c.mean[i] += extent;
+        }
+    }
+    for (int i = 0; i <= chain->count; i++)
+        c.mean[i] = lam_div_up(c.mean[i], c.count);
+    return c;
+}
+
+static int64_t smallest_tile(const lam_chain *chain, const int64_t grain[2], int axis)
+{
+    const int64_t extent = lam_box_extent(chain->region[chain->count], axis);
+    return lam_min(extent, lam_round_up(least_tile[axis], axis_grain(grain, axis)));
+}
+
+/* From the whole axis down to the smallest tile, by steps of about a quarter. */
+static int list_cuts(cut *cuts, const lam_chain *chain, const int64_t grain[2], int axis)
+{
+    const int64_t extent = lam_box_extent(chain->region[chain->count], axis);
+    const int64_t smallest = smallest_tile(chain, grain, axis);
+    int count = 0;
+    for (int64_t pieces = axis == LAM_X ? lam_div_up(extent, MAX_WIDTH) : 1; count < MAX_CHOICES - 1;
+         pieces += lam_max(1, pieces / 3)) {
+        const int64_t tile =
+            lam_min(extent, lam_round_up(lam_div_up(extent, pieces), axis_grain(grain, axis)));
+        if (tile <= smallest)
+            break;
+        if (count == 0 || tile < cuts[count - 1].tile)
+            cuts[count++] = cut_axis(chain, axis, tile);
+    }
+    cuts[count] = cut_axis(chain, axis, smallest);
+    return count + 1;
+}
+
+/* A unit that stands for many: at the origin, with the widest or the mean extents. */
+static lam_unit model_unit(const lam_chain *chain, const cut *const cuts[3], bool is_widest, int64_t stride)
+{
+    lam_unit unit;
+    for (int i = 0; i <= chain->count; i++)
+        for (int axis = 0; axis < 3; axis++) {
+            unit.box[i].lo[axis] = 0;
+            unit.box[i].hi[axis] = is_widest ? cuts[axis]->widest[i] : cuts[axis]->mean[i];
+        }
+    lam_unit_lay_out(&unit, chain, stride);
+    return unit;
+}
+
+static int64_t scratch_bytes(const lam_op *op, const lam_march *march, const lam_budget *budget)
+{
+    int64_t most = 0;
+    for (int i = 0; op->type->scratch && i < budget->workers; i++)
+        most = lam_max(most, op->type->scratch(op, march, &budget->devices[i]));
+    return most;
+}
+
+static int64_t pooled(int64_t bytes)
+{
+    return lam_round_up(bytes, LAM_POOL_ALIGN);
+}
+
+/* Fills in all but the estimates. A shape that kernels cannot index gets the size INT64_MAX. */
+static void size_up(lam_tiling *t, const lam_chain *chain, const cut *const cuts[3], int64_t stride,
+                    const int64_t grain[2], const lam_budget *budget)
+{
+    const lam_unit unit = model_unit(chain, cuts, true, stride);
+    for (int axis = 0; axis < 3; axis++) {
+        t->tile[axis] = cuts[axis]->tile;
+        t->cuts[axis] = cuts[axis]->count;
+    }
+    t->stride = stride;
+    t->in_bytes = lam_unit_in_bytes(&unit, chain);
+    t->out_bytes = lam_unit_out_bytes(&unit, chain);
+    t->least_chunk_bytes =
+        lam_max(cuts[LAM_X]->widest[0] * lam_dtype_bytes(chain->in_dtype),
+                t->tile[LAM_X] * lam_min(grain[LAM_Y], t->tile[LAM_Y]) * lam_dtype_bytes(chain->out_dtype));
+    t->device_bytes = 2 * (pooled(t->in_bytes) + pooled(t->out_bytes)) + pooled(sizeof(lam_faults));
+
+    bool can_index = t->in_bytes <= MAX_STAGING && t->out_bytes <= MAX_STAGING;
+    for (int i = 0; i <= chain->count; i++) {
+        can_index = can_index && lam_view_plane(unit.view[i]) <= MAX_PLANE;
+        t->window_bytes[i] = lam_view_bytes(unit.view[i]);
+        t->device_bytes += pooled(t->window_bytes[i]);
+    }
+    for (int i = 0; i < chain->count; i++) {
+        const lam_march march = lam_unit_march(&unit, i);
+        t->scratch_bytes[i] = scratch_bytes(chain->ops[i], &march, budget);
+        t->device_bytes += pooled(t->scratch_bytes[i]);
+    }
+    if (!can_index)
+        t->device_bytes = INT64_MAX;
+}
+
+static double level_bytes(const lam_unit *unit, int level, int64_t value_bytes)
+{
+    return (double)lam_box_voxels(unit->box[level]) * unit->view[level].channels * (double)value_bytes;
+}
+
+static double device_seconds(const lam_chain *chain, const lam_unit *unit, const lam_budget *budget)
+{
+    double bytes = level_bytes(unit, 0, 8) + level_bytes(unit, chain->count, 8);
+    for (int i = 0; i < chain->count; i++) {
+        const lam_op *op = chain->ops[i];
+        const lam_march march = lam_unit_march(unit, i);
+        bytes += op->type->cost ? op->type->cost(op, &march, budget->devices)
+                                : level_bytes(unit, i, 4) + level_bytes(unit, i + 1, 4);
+    }
+    return bytes / (budget->devices->is_gpu ? GPU_BYTES_PER_SECOND
+                                            : CPU_BYTES_PER_SECOND * budget->devices->processors);
+}
+
+static double host_seconds(const lam_chain *chain, const lam_unit *unit, bool cuts_rows,
+                           const lam_budget *budget)
+{
+    const double threads = fmax(1, (double)budget->threads / budget->workers);
+    const double bytes = level_bytes(unit, 0, lam_dtype_bytes(chain->in_dtype)) +
+                         level_bytes(unit, chain->count, lam_dtype_bytes(chain->out_dtype));
+    double seeks = 0;
+    for (int level = 0; level <= chain->count; level += chain->count ? chain->count : 1)
+        seeks += (double)lam_box_extent(unit->box[level], LAM_Z) * unit->view[level].channels *
+                 (cuts_rows ? unit->view[level].rows : 1);
+    return bytes / fmin(threads * HOST_BYTES_PER_SECOND, BUS_BYTES_PER_SECOND) +
+           seeks * ROW_SECONDS / sqrt(threads);
+}
+
+static void estimate(lam_tiling *t, const lam_chain *chain, const cut *const cuts[3],
+                     const lam_budget *budget)
+{
+    const lam_unit unit = model_unit(chain, cuts, false, t->stride);
+    const double device = device_seconds(chain, &unit, budget);
+    const double host = host_seconds(chain, &unit, t->cuts[LAM_X] > 1, budget);
+    const double strides = ceil((double)lam_box_extent(unit.box[chain->count], LAM_Z) / (double)t->stride);
+    const double units = (double)lam_tiling_units(t);
+
+    /* On a GPU the two overlap, but either may be slower than we think, so the lesser counts a little. */
+    const double unit_seconds =
+        (budget->devices->is_gpu ? fmax(device, host) + fmin(device, host) / 3 : device + host) +
+        strides * STRIDE_SECONDS;
+    t->stride_seconds = unit_seconds / strides;
+
+    /* Workers may be unequal, so the last unit is likely to end while the others stand idle. */
+    const double turns = budget->workers == 1 ? units : fmax(1, units / budget->workers) + 1;
+    const double claim = budget->devices->is_gpu ? GPU_CLAIM_BYTES_PER_SECOND : CPU_CLAIM_BYTES_PER_SECOND;
+    const double fill_and_drain = budget->devices->is_gpu ? t->stride_seconds : 0;
+    t->seconds = turns * unit_seconds + fill_and_drain + (double)t->device_bytes / claim;
+
+    const int64_t needed = lam_box_voxels(chain->region[0]);
+    t->read_factor = needed ? units * (double)lam_box_voxels(unit.box[0]) / (double)needed : 0;
+}
+
+/* Tries each stride for one shape of unit, and keeps the best so far. */
+static void try_shape(lam_tiling *best, const lam_chain *chain, const cut *const cuts[3],
+                      const int64_t grain[2], const lam_budget *budget)
+{
+    for (int64_t stride = 1;; stride = lam_min(stride + lam_max(1, stride / 4), cuts[LAM_Z]->tile)) {
+        lam_tiling t;
+        size_up(&t, chain, cuts, stride, grain, budget);
+        if (t.device_bytes > budget->device_bytes)
+            return;
+        estimate(&t, chain, cuts, budget);
+        if (t.seconds < best->seconds)
+            *best = t;
+        if (stride == cuts[LAM_Z]->tile)
+            return;
+    }
+}
+
+bool lam_tiling_choose(lam_tiling *tiling, const lam_chain *chain, const int64_t grain[2],
+                       const lam_budget *budget)
+{
+    cut lists[3][MAX_CHOICES];
+    int counts[3];
+    for (int axis = 0; axis < 3; axis++)
+        counts[axis] = list_cuts(lists[axis], chain, grain, axis);
+
+    *tiling = (lam_tiling){.seconds = INFINITY};
+    for (int x = 0; x < counts[LAM_X]; x++)
+        for (int y = 0; y < counts[LAM_Y]; y++) {
+            /* Thinner units only add overlap once they stop helping, so the search leaves off there. */
+            double last = INFINITY;
+            for (int z = 0; z < counts[LAM_Z]; z++) {
+                lam_tiling best = {.seconds = INFINITY};
+                try_shape(&best, chain, (const cut *const[]){&lists[0][x], &lists[1][y], &lists[2][z]}, grain,
+                          budget);
+                if (best.seconds < tiling->seconds)
+                    *tiling = best;
+                if (best.seconds > 1.1 * last)
+                    break;
+                last = fmin(last, best.seconds);
+            }
+        }
+    return isfinite(tiling->seconds);
+}
+
+int64_t lam_tiling_least_bytes(const lam_chain *chain, const int64_t grain[2], const lam_budget *budget)
+{
+    cut cuts[3];
+    for (int axis = 0; axis < 3; axis++)
+        cuts[axis] = cut_axis(chain, axis, smallest_tile(chain, grain, axis));
+    lam_tiling t;
+    size_up(&t, chain, (const cut *const[]){&cuts[0], &cuts[1], &cuts[2]}, 1, grain, budget);
+    return t.device_bytes;
+}
+
+int64_t lam_tiling_boxes(const lam_tiling *tiling, const lam_chain *chain)
+{
+    const int64_t planes = lam_box_extent(chain->region[chain->count], LAM_Z), tile = tiling->tile[LAM_Z];
+    const int64_t strides =
+        planes / tile * lam_div_up(tile, tiling->stride) + lam_div_up(planes % tile, tiling->stride);
+    return tiling->cuts[LAM_X] * tiling->cuts[LAM_Y] * strides;
+}
+
+int64_t lam_tiling_units(const lam_tiling *tiling)
+{
+    return tiling->cuts[LAM_X] * tiling->cuts[LAM_Y] * tiling->cuts[LAM_Z];
+}
+
+lam_box lam_tiling_unit(const lam_tiling *tiling, const lam_chain *chain, int64_t index)
+{
+    lam_box box = chain->region[chain->count];
+    for (int axis = 0; axis < 3; axis++) {
+        const int64_t lo = box.lo[axis] + index % tiling->cuts[axis] * tiling->tile[axis];
+        box = lam_box_with(box, axis, lo, lam_min(lo + tiling->tile[axis], box.hi[axis]));
+        index /= tiling->cuts[axis];
+    }
+    return box;
+}

@@ -1,0 +1,44 @@
+/* Cuts one chain's output into units of work: the quickest way that fits the budget. */
+#ifndef LAM_STREAM_TILING_H
+#define LAM_STREAM_TILING_H
+
+#include "stream/chain.h"
+
+/* What a job may use. Every worker has the same budget. */
+typedef struct lam_budget {
+    const lam_device_info *devices; /* each worker's; times are estimated for the first */
+    int workers;
+    int threads; /* host threads, for all workers together */
+    int64_t device_bytes;
+    const char *cause;   /* what holds that below the figure asked for, or NULL */
+    int64_t spill_bytes; /* host memory for what waits between sweeps; more goes to a file */
+} lam_budget;
+
+typedef struct lam_tiling {
+    int64_t tile[3], cuts[3]; /* the last unit along an axis may be smaller */
+    int64_t stride;
+
+    /* The most that any unit takes. Staging holds a stride as it crosses the bus; there are two of each. */
+    int64_t window_bytes[LAM_MAX_OPS + 1], scratch_bytes[LAM_MAX_OPS];
+    int64_t in_bytes, out_bytes;
+    int64_t device_bytes;
+    int64_t least_chunk_bytes; /* what cannot be cut for a transfer: a row in, or the sink's grain out */
+
+    double seconds, stride_seconds; /* estimates, good for comparing plans */
+    double read_factor;             /* voxels read, over those needed */
+} lam_tiling;
+
+/* Units start on multiples of `grain`, counted from the corner of the chain's output. Returns false if
+ * nothing fits. */
+bool lam_tiling_choose(lam_tiling *tiling, const lam_chain *chain, const int64_t grain[2],
+                       const lam_budget *budget);
+
+/* The smallest budget for which lam_tiling_choose() succeeds. */
+int64_t lam_tiling_least_bytes(const lam_chain *chain, const int64_t grain[2], const lam_budget *budget);
+
+/* A box is one stride of one unit. */
+int64_t lam_tiling_boxes(const lam_tiling *tiling, const lam_chain *chain);
+int64_t lam_tiling_units(const lam_tiling *tiling);
+lam_box lam_tiling_unit(const lam_tiling *tiling, const lam_chain *chain, int64_t index);
+
+#endif

@@ -1,0 +1,72 @@
+#include "stream/worker.h"
+
+#include <stdlib.h>
+
+#include "stream/stage.h"
+
+/* More threads than this move no more data, and each pins a chunk. */
+#define MAX_LANES 24
+
+lam_status lam_worker_open(lam_worker *worker, const lam_backend *backend, int index, int threads,
+                           lam_error *err)
+{
+    const int lanes = (int)lam_min(threads, MAX_LANES);
+    *worker = (lam_worker){0};
+    LAM_TRY(lam_device_open(backend, index, threads, &worker->device, err));
+    lam_device *device = worker->device;
+
+    LAM_TRY(lam_queue_create(device, &worker->upload, err));
+    LAM_TRY(lam_queue_create(device, &worker->compute, err));
+    LAM_TRY(lam_queue_create(device, &worker->download, err));
+    for (int turn = 0; turn < 2; turn++) {
+        LAM_TRY(lam_event_create(device, &worker->began[turn], err));
+        LAM_TRY(lam_event_create(device, &worker->ended[turn], err));
+    }
+    LAM_TRY(lam_buffer_create(device, LAM_MEMORY_PINNED, 2 * sizeof(lam_faults), &worker->faults, err));
+
+    LAM_TRY(lam_team_create(lanes, &worker->team, err));
+    worker->moved = calloc(lanes, sizeof(lam_event *));
+    if (!worker->moved)
+        return lam_fail_memory(err, "a worker");
+    for (int lane = 0; lane < lanes; lane++)
+        LAM_TRY(lam_event_create(device, &worker->moved[lane], err));
+    return lam_stage_load(device, err);
+}
+
+void lam_worker_close(lam_worker *worker)
+{
+    /* The queues go first: after a failure they may hold work that uses the rest. */
+    lam_queue_destroy(worker->upload);
+    lam_queue_destroy(worker->compute);
+    lam_queue_destroy(worker->download);
+    for (int turn = 0; turn < 2; turn++) {
+        lam_event_destroy(worker->began[turn]);
+        lam_event_destroy(worker->ended[turn]);
+    }
+    for (int lane = 0; worker->moved && lane < lam_team_lanes(worker->team); lane++)
+        lam_event_destroy(worker->moved[lane]);
+    free(worker->moved);
+    lam_team_destroy(worker->team);
+    lam_buffer_destroy(worker->ring);
+    lam_buffer_destroy(worker->faults);
+    lam_pool_destroy(worker->pool);
+    lam_device_close(worker->device);
+    *worker = (lam_worker){0};
+}
+
+lam_status lam_worker_reserve(lam_worker *worker, int64_t device_bytes, int64_t chunk_bytes, lam_error *err)
+{
+    if (!worker->pool || lam_pool_capacity(worker->pool) < device_bytes) {
+        lam_pool_destroy(worker->pool);
+        worker->pool = NULL;
+        LAM_TRY(lam_pool_create(worker->device, device_bytes, &worker->pool, err));
+    }
+    if (worker->chunk_bytes < chunk_bytes && !lam_device_describe(worker->device)->is_host_memory) {
+        lam_buffer_destroy(worker->ring);
+        worker->ring = NULL;
+        worker->chunk_bytes = lam_round_up(chunk_bytes, LAM_POOL_ALIGN);
+        LAM_TRY(lam_buffer_create(worker->device, LAM_MEMORY_PINNED,
+                                  worker->chunk_bytes * lam_team_lanes(worker->team), &worker->ring, err));
+    }
+    return LAM_OK;
+}

@@ -1,0 +1,31 @@
+/* A worker: one open device with the queues, memory and threads that feed it. It outlives jobs, so that a
+ * second job pays for none of them. */
+#ifndef LAM_STREAM_WORKER_H
+#define LAM_STREAM_WORKER_H
+
+#include "core/team.h"
+#include "gpu/pool.h"
+
+typedef struct lam_worker {
+    lam_device *device;
+    lam_queue *upload, *compute, *download;
+    lam_event *began[2], *ended[2]; /* a stride's kernels; strides take turns at the pairs */
+    lam_buffer *faults;             /* pinned; a lam_faults for each turn */
+    lam_pool *pool;
+
+    /* Each lane of the team moves one chunk at a time, through its own part of the ring. */
+    lam_team *team;
+    lam_event **moved;
+    lam_buffer *ring; /* pinned; NULL where the host can reach the device's memory */
+    int64_t chunk_bytes;
+} lam_worker;
+
+/* On failure, as after a failed job, the worker is good only for closing. */
+lam_status lam_worker_open(lam_worker *worker, const lam_backend *backend, int index, int threads,
+                           lam_error *err);
+void lam_worker_close(lam_worker *worker);
+
+/* Makes the pool and each lane's chunk at least this large. */
+lam_status lam_worker_reserve(lam_worker *worker, int64_t device_bytes, int64_t chunk_bytes, lam_error *err);
+
+#endif

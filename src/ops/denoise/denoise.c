@@ -1,0 +1,167 @@
+/* Total-variation denoising: the options, and the choice of weight. Identical bytes on every back end. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "ops/denoise/noise.h"
+#include "ops/denoise/tv.h"
+#include "ops/registry.h"
+
+/* Within these, every coefficient of the schedule is a normal float. */
+#define LEAST_WEIGHT 1e-30
+#define MOST_WEIGHT 1e30
+
+struct denoise {
+    lam_op op;
+    double weight, lambda;
+    int64_t iterations;
+    bool is_stack;
+
+    double noise; /* NaN unless it was estimated */
+    tv_stage *stages;
+    lam_tv tv;
+};
+
+static const lam_option options[] = {
+    {"weight", LAM_OPTION_REAL, offsetof(struct denoise, weight), "auto", 0, MOST_WEIGHT, .placeholder = "W",
+     .help = "strength, in the data's units; auto follows the noise"},
+    {"lambda", LAM_OPTION_REAL, offsetof(struct denoise, lambda), NULL, 0, 1e30, .above_min = true,
+     .placeholder = "L", .help = "strength as TIGRE takes it: W = (max - min) / L"},
+    {"iterations", LAM_OPTION_INTEGER, offsetof(struct denoise, iterations), "50", 1, 100000,
+     .placeholder = "N", .help = "more come closer to the exact minimum"},
+    {"stack", LAM_OPTION_FLAG, offsetof(struct denoise, is_stack),
+     .help = "treat each section as an image of its own, with one weight for all"},
+    {0},
+};
+
+static lam_status denoise_prepare(lam_op *op, lam_error *err)
+{
+    struct denoise *d = (struct denoise *)op;
+    if (!isnan(d->weight) && !isnan(d->lambda))
+        return lam_fail(err, LAM_ERR_USAGE, "--weight and --lambda both set the strength; give one");
+
+    d->noise = NAN;
+    d->tv = (lam_tv){
+        .count = lam_tv_stage_count(d->iterations),
+        .starts = true,
+        .ends = true,
+        .is_stack = d->is_stack || op->in.size[LAM_Z] == 1,
+        .size = {op->in.size[LAM_X], op->in.size[LAM_Y], op->in.size[LAM_Z]},
+    };
+    d->tv.stages = d->stages = calloc(d->tv.count, sizeof *d->stages);
+    op->max_parts = (int)(d->tv.count / TV_STAGE_GRAIN);
+    op->out.is_stack = op->in.is_stack || d->is_stack;
+    return d->stages ? LAM_OK : lam_fail_memory(err, "the iterations");
+}
+
+static lam_status choose_weight(struct denoise *d, lam_probe *probe, const bool axes[3], lam_error *err)
+{
+    /* The weights of least error on noisy phantoms, in standard deviations, by number of dimensions. */
+    static const double per_sigma[4] = {0, 2.0, 1.0, 0.8};
+
+    if (!isnan(d->lambda)) {
+        float lowest, highest;
+        LAM_TRY(probe->range(probe, &lowest, &highest, err));
+        d->weight = ((double)highest - lowest) / d->lambda;
+    } else if (isnan(d->weight)) {
+        LAM_TRY(lam_noise_estimate(probe, d->op.in.size, axes, &d->noise, err));
+        /* Cut to the digits that are printed, so that giving them as --weight repeats the run. */
+        char digits[32];
+        const char *end;
+        lam_format(digits, sizeof digits, "%.3e", per_sigma[axes[0] + axes[1] + axes[2]] * d->noise);
+        d->weight = lam_strtod(digits, &end);
+        if (d->weight == 0)
+            lam_notice(&probe->notices,
+                       "denoise: found no noise, so nothing is smoothed; set --weight to smooth anyway");
+    }
+    return LAM_OK;
+}
+
+static lam_status denoise_measure(lam_op *op, lam_probe *probe, lam_error *err)
+{
+    struct denoise *d = (struct denoise *)op;
+    const bool axes[3] = {op->in.size[LAM_X] > 1, op->in.size[LAM_Y] > 1, !d->tv.is_stack};
+
+    LAM_TRY(choose_weight(d, probe, axes, err));
+    if (d->weight != 0 && !(d->weight >= LEAST_WEIGHT && d->weight <= MOST_WEIGHT))
+        return lam_fail(err, LAM_ERR_DATA, "denoise: a weight of %g is outside %g to %g; rescale the data",
+                        d->weight, LEAST_WEIGHT, MOST_WEIGHT);
+    lam_tv_schedule(d->stages, d->iterations, d->weight, axes[0] + axes[1] + axes[2]);
+    return LAM_OK;
+}
+
+static const lam_tv *tv_of(const lam_op *op)
+{
+    return &((const struct denoise *)op)->tv;
+}
+
+static lam_status denoise_load(const lam_op *op, lam_device *device, lam_error *err)
+{
+    (void)op;
+    return lam_tv_load(device, err);
+}
+
+static lam_box denoise_need(const lam_op *op, lam_box out)
+{
+    return lam_tv_need(tv_of(op), out);
+}
+
+static int64_t denoise_scratch(const lam_op *op, const lam_march *march, const lam_device_info *device)
+{
+    return lam_tv_scratch(tv_of(op), march, device);
+}
+
+static double denoise_cost(const lam_op *op, const lam_march *march, const lam_device_info *device)
+{
+    return lam_tv_cost(tv_of(op), march, device);
+}
+
+static lam_status denoise_run(const lam_op *op, const lam_call *call, lam_error *err)
+{
+    return lam_tv_run(tv_of(op), call, err);
+}
+
+static void denoise_divide(lam_op *part, int index, int count)
+{
+    lam_tv *tv = &((struct denoise *)part)->tv;
+    const int64_t grains = tv->count / TV_STAGE_GRAIN;
+    const int64_t first = grains * index / count, end = grains * (index + 1) / count;
+    tv->stages += first * TV_STAGE_GRAIN;
+    tv->count = (end - first) * TV_STAGE_GRAIN;
+    tv->starts = index == 0;
+    tv->ends = index == count - 1;
+    part->in_channels = tv->starts ? 1 : 1 + TV_CHANNELS;
+    part->out_channels = tv->ends ? 1 : 1 + TV_CHANNELS;
+}
+
+static bool denoise_report(const lam_op *op, json_t *step)
+{
+    const double noise = ((const struct denoise *)op)->noise;
+    return isnan(noise) || json_object_set_new(step, "noise", json_real(noise)) == 0;
+}
+
+static void denoise_release(lam_op *op)
+{
+    free(((struct denoise *)op)->stages);
+}
+
+const lam_op_class lam_op_denoise = {
+    .name = "denoise",
+    .summary = "remove noise and keep edges, by total variation",
+    .help =
+        "Finds the volume u that minimises |u - f|^2 / 2 + W TV(u), where f is the input and TV is the "
+        "isotropic total variation. A larger W smooths more, and also lowers the contrast of small features.",
+    .overflow_cure = "raise --weight, or remove extreme outliers",
+    .options = options,
+    .size = sizeof(struct denoise),
+    .carries_state = true,
+    .prepare = denoise_prepare,
+    .measure = denoise_measure,
+    .load = denoise_load,
+    .need = denoise_need,
+    .scratch = denoise_scratch,
+    .cost = denoise_cost,
+    .run = denoise_run,
+    .divide = denoise_divide,
+    .report = denoise_report,
+    .release = denoise_release,
+};

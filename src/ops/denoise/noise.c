@@ -1,0 +1,115 @@
+/* Mixed differences over 2 x 2 voxels cancel levels, slopes and edges that run along an axis, and keep white
+ * noise as it is. A clipped mean square then sets aside the edges that remain. */
+#include "ops/denoise/noise.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#define BOXES_AN_AXIS 4
+#define PATCH 8       /* the side of the squares that are judged blank or not */
+#define CLIP 2.5      /* in standard deviations */
+#define KEPT 0.911256 /* the variance of a unit normal distribution that is cut there */
+
+typedef struct sample {
+    float *sizes; /* absolute differences */
+    int64_t count;
+} sample;
+
+/* Up to BOXES_AN_AXIS cubed boxes of one shape that do not overlap, each in the middle of its share. */
+static int choose_boxes(const int64_t size[3], lam_box *boxes)
+{
+    const int64_t wanted[3] = {size[LAM_Y] * size[LAM_Z] > 1 ? 128 : 16384, size[LAM_Z] > 1 ? 32 : 128, 4};
+    int64_t extent[3], count[3];
+    for (int axis = 0; axis < 3; axis++) {
+        count[axis] = lam_min(lam_div_up(size[axis], wanted[axis]), BOXES_AN_AXIS);
+        extent[axis] = lam_min(wanted[axis], size[axis] / count[axis]);
+    }
+    const int total = (int)(count[0] * count[1] * count[2]);
+    for (int i = 0; i < total; i++) {
+        const int64_t index[3] = {i % count[0], i / count[0] % count[1], i / count[0] / count[1]};
+        for (int axis = 0; axis < 3; axis++) {
+            const int64_t lo =
+                ((2 * index[axis] + 1) * size[axis] - extent[axis] * count[axis]) / (2 * count[axis]);
+            boxes[i] = lam_box_with(boxes[i], axis, lo, lo + extent[axis]);
+        }
+    }
+    return total;
+}
+
+/* Adds the differences at the voxels of `patch`, across the strides a and b; with a = b they are second
+ * differences. A patch that is mostly level is padding or a mask, or has no noise, and adds nothing. */
+static void add_patch(sample *s, const float *voxels, lam_box patch, const int64_t stride[3], int64_t a,
+                      int64_t b)
+{
+    const double norm = a == b ? 1 / sqrt(6) : 0.5;
+    int64_t count = s->count, level = 0;
+    for (int64_t z = patch.lo[LAM_Z]; z < patch.hi[LAM_Z]; z++)
+        for (int64_t y = patch.lo[LAM_Y]; y < patch.hi[LAM_Y]; y++)
+            for (int64_t x = patch.lo[LAM_X]; x < patch.hi[LAM_X]; x++) {
+                const float *v = voxels + z * stride[LAM_Z] + y * stride[LAM_Y] + x;
+                level += v[0] == v[a] && v[0] == v[b] && v[0] == v[a + b];
+                s->sizes[count++] = (float)(norm * fabs(((double)v[0] - v[a]) - ((double)v[b] - v[a + b])));
+            }
+    if (2 * level < count - s->count)
+        s->count = count;
+}
+
+static void add_box(sample *s, const float *voxels, lam_box box, int axis_a, int axis_b)
+{
+    const int64_t stride[3] = {1, lam_box_extent(box, LAM_X), lam_box_area(box)};
+    lam_box corners = lam_box_from(box, box.lo);
+    corners.hi[axis_a]--;
+    corners.hi[axis_b]--;
+    for (int64_t z = 0; z < corners.hi[LAM_Z]; z += PATCH)
+        for (int64_t y = 0; y < corners.hi[LAM_Y]; y += PATCH)
+            for (int64_t x = 0; x < corners.hi[LAM_X]; x += PATCH) {
+                const lam_box patch = {{x, y, z}, {x + PATCH, y + PATCH, z + PATCH}};
+                add_patch(s, voxels, lam_box_intersect(patch, corners), stride, stride[axis_a],
+                          stride[axis_b]);
+            }
+}
+
+static double clipped_deviation(const sample *s)
+{
+    double sigma = INFINITY;
+    for (int round = 0; round < 50; round++) {
+        const float limit = (float)(CLIP * sigma);
+        double squares = 0;
+        int64_t kept = 0;
+        for (int64_t i = 0; i < s->count; i++) {
+            const double size = s->sizes[i] <= limit ? s->sizes[i] : 0;
+            squares += size * size;
+            kept += s->sizes[i] <= limit;
+        }
+        const double before = sigma;
+        sigma = kept ? sqrt(squares / (double)kept / KEPT) : 0;
+        if (sigma > 0.995 * before || sigma == 0)
+            break;
+    }
+    return sigma;
+}
+
+lam_status lam_noise_estimate(lam_probe *probe, const int64_t size[3], const bool axes[3], double *sigma,
+                              lam_error *err)
+{
+    lam_box boxes[BOXES_AN_AXIS * BOXES_AN_AXIS * BOXES_AN_AXIS] = {0};
+    const int count = choose_boxes(size, boxes), dimensions = axes[0] + axes[1] + axes[2];
+    const int64_t each = lam_box_voxels(boxes[0]);
+    float *voxels =
+        malloc(4 * count * each * sizeof(float)); /* then the differences, for three pairs of axes */
+    if (!voxels)
+        return lam_fail_memory(err, "the noise sample");
+
+    const lam_status status = probe->read(probe, boxes, count, voxels, err);
+    if (!status) {
+        sample s = {.sizes = voxels + count * each};
+        for (int i = 0; i < count; i++)
+            for (int a = 0; a < 3; a++)
+                for (int b = dimensions == 1 ? a : a + 1; b < 3; b++)
+                    if (axes[a] && axes[b])
+                        add_box(&s, voxels + i * each, boxes[i], a, b);
+        *sigma = clipped_deviation(&s);
+    }
+    free(voxels);
+    return status;
+}

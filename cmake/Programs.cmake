@@ -22,8 +22,3 @@ endfunction()
 
 lamella_add_programs(examples)
 lamella_add_programs(bench EXCLUDE_FROM_ALL)
-
-file(GLOB api_sources CONFIGURE_DEPENDS src/api/*.c)
-if(NOT api_sources) # nothing to link them with
-    set_target_properties(command examples_psnr examples_denoise PROPERTIES EXCLUDE_FROM_ALL TRUE)
-endif()

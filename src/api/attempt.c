@@ -1,0 +1,317 @@
+/* Carrying a job out. The cheap checks come first, so that a mistake is refused before a device is started.
+ */
+#include <inttypes.h>
+#include <libgen.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "api/job.h"
+#include "core/host.h"
+#include "core/json.h"
+#include "io/side_file.h"
+#include "stream/measure.h"
+
+static void post_notice(void *user, const char *text)
+{
+    lam_attempt *a = user;
+    pthread_mutex_lock(&a->run.lock);
+    json_t *line = lam_json_text(text);
+    bool is_new = true;
+    for (size_t i = 0; i < json_array_size(a->notices); i++)
+        is_new = is_new && !json_equal(line, json_array_get(a->notices, i));
+    if (is_new) {
+        json_array_append(a->notices, line);
+        if (a->job->on_notice)
+            a->job->on_notice(a->job->notice_user, text);
+    }
+    json_decref(line);
+    pthread_mutex_unlock(&a->run.lock);
+}
+
+static lam_status choose_scratch_dir(lam_attempt *a, lam_error *err)
+{
+    const lam_job *job = a->job;
+    const char *temporary = getenv("TMPDIR");
+    char *output = job->output.path ? strdup(job->output.path) : NULL;
+    a->scratch_dir = strdup(job->settings.scratch     ? job->settings.scratch
+                            : output                  ? dirname(output)
+                            : temporary && *temporary ? temporary
+                                                      : "/var/tmp");
+    free(output);
+    a->run.scratch_dir = a->scratch_dir;
+    return a->scratch_dir ? LAM_OK : lam_fail_memory(err, "a file name");
+}
+
+/* Opens the input and prepares the steps, which gives the volume that the last of them makes. */
+static lam_status prepare_steps(lam_attempt *a, lam_volume *result, lam_error *err)
+{
+    const lam_job *job = a->job;
+    if (job->settings.nan == LAM_NAN_KEEP && job->step_count > 0)
+        return lam_fail(err, LAM_ERR_USAGE,
+                        "--nan keep is for convert alone, since %s would spread them; use --nan zero",
+                        job->steps[0].op->type->name);
+    if (job->step_count == 0 || job->steps[0].op->type->need)
+        LAM_TRY(lam_job_open_input(job, a->scratch_dir, a->run.notices, &a->run.input, err));
+    else if (job->input.path || job->input.array.data)
+        return lam_fail(err, LAM_ERR_USAGE, "%s takes no input", job->steps[0].op->type->name);
+
+    const lam_volume *volume = a->run.input ? &a->run.input->volume : NULL;
+    a->goal.in_dtype = volume ? volume->dtype : LAM_F32;
+    a->goal.ops = (const lam_op *const *)a->ops;
+    for (int i = 0; i < job->step_count; i++) {
+        a->ops[i] = lam_op_copy(job->steps[i].op);
+        if (!a->ops[i])
+            return lam_fail_memory(err, "a step");
+        a->goal.count++;
+        LAM_TRY(lam_op_prepare(a->ops[i], volume, err));
+        volume = &a->ops[i]->out;
+    }
+    *result = *volume;
+    return LAM_OK;
+}
+
+/* Cuts `volume` to the region of interest, which then lies where it did in a viewer. */
+static lam_status apply_roi(lam_attempt *a, lam_volume *volume, lam_error *err)
+{
+    const lam_box roi = a->job->settings.roi;
+    a->goal.out = lam_box_of(volume->size);
+    if (roi.hi[LAM_X] == 0)
+        return LAM_OK;
+
+    const double *origin = volume->origin_angstrom;
+    const bool has_origin = origin[0] != 0 || origin[1] != 0 || origin[2] != 0;
+    const bool has_start = volume->start[0] || volume->start[1] || volume->start[2];
+    const bool moves_origin = has_origin || (!has_start && volume->voxel_angstrom[LAM_X] > 0);
+    for (int axis = 0; axis < 3; axis++) {
+        const int64_t size = volume->size[axis], lo = roi.lo[axis],
+                      hi = roi.hi[axis] == INT64_MAX ? size : roi.hi[axis];
+        if (lo >= hi || hi > size)
+            return lam_fail(err, LAM_ERR_USAGE,
+                            "--roi: %" PRId64 ":%" PRId64
+                            " is not inside the result, whose %c runs 0:%" PRId64,
+                            lo, hi, "xyz"[axis], size);
+        a->goal.out = lam_box_with(a->goal.out, axis, lo, hi);
+        volume->size[axis] = hi - lo;
+        if (moves_origin)
+            volume->origin_angstrom[axis] += (double)lo * volume->voxel_angstrom[axis];
+        if (has_start || !moves_origin)
+            volume->start[axis] += lo;
+    }
+    return LAM_OK;
+}
+
+/* The lowest address of an array's voxels, and the one past the highest. */
+static void array_bounds(const lam_array *array, uintptr_t bounds[2])
+{
+    const int64_t *stride = array->stride_bytes, value_bytes = lam_dtype_bytes(array->dtype);
+    bounds[0] = (uintptr_t)array->data;
+    bounds[1] = bounds[0] + value_bytes;
+    if (!stride[0] && !stride[1] && !stride[2])
+        bounds[1] = bounds[0] + lam_box_voxels(lam_box_of(array->size)) * value_bytes;
+    for (int axis = 0; axis < 3; axis++)
+        bounds[stride[axis] > 0] += stride[axis] * (array->size[axis] - 1);
+}
+
+static lam_status open_array_sink(lam_attempt *a, const lam_volume *volume, lam_error *err)
+{
+    const lam_job *job = a->job;
+    const lam_array *array = &job->output.array;
+    if (memcmp(array->size, volume->size, sizeof array->size) != 0)
+        return lam_fail(err, LAM_ERR_USAGE,
+                        "the output array is %" PRId64 " x %" PRId64 " x %" PRId64
+                        ", but the result is %" PRId64 " x %" PRId64 " x %" PRId64,
+                        array->size[0], array->size[1], array->size[2], volume->size[0], volume->size[1],
+                        volume->size[2]);
+    if (job->settings.dtype && job->settings.dtype != (int)array->dtype)
+        return lam_fail(err, LAM_ERR_USAGE, "dtype is %s, but the output array holds %s",
+                        lam_dtype_names[job->settings.dtype], lam_dtype_names[array->dtype]);
+    if (job->input.array.data) {
+        uintptr_t in[2], out[2];
+        array_bounds(&job->input.array, in);
+        array_bounds(array, out);
+        if (in[0] < out[1] && out[0] < in[1])
+            return lam_fail(err, LAM_ERR_USAGE,
+                            "the input and output arrays overlap; give the output memory of its own");
+    }
+    LAM_TRY(lam_sink_create_array(array, &a->sink, err));
+    a->described = (lam_sink){.name = a->sink->name, .volume = *volume, .grain = {1, 1}};
+    a->described.volume.dtype = array->dtype;
+    return LAM_OK;
+}
+
+static lam_status open_file_sink(lam_attempt *a, const lam_volume *volume, lam_error *err)
+{
+    const lam_job *job = a->job;
+    char *recipe = lam_job_recipe(job);
+    if (!recipe)
+        return lam_fail_memory(err, "the options");
+    const lam_sink_params params = {
+        .force = job->settings.force,
+        .resume = job->settings.resume,
+        .input_path = job->input.path,
+        .input_stamp = a->run.input ? a->run.input->stamp : NULL,
+        .recipe = recipe,
+        .notices = a->run.notices,
+    };
+    lam_status status = lam_sink_check(job->output.path, volume, &params, &a->described, err);
+    if (!status && !a->is_dry)
+        status = lam_sink_create(job->output.path, volume, &params, &a->sink, err);
+    free(recipe);
+    return status;
+}
+
+static lam_status open_output(lam_attempt *a, lam_volume volume, lam_error *err)
+{
+    const lam_job *job = a->job;
+    if (!job->output.path && !job->output.array.data)
+        return lam_fail(err, LAM_ERR_USAGE, "the job has no output");
+    if (job->settings.resume && job->input.array.data)
+        return lam_fail(err, LAM_ERR_USAGE,
+                        "resume needs a file as input, since an array's changes cannot be seen");
+    if (job->settings.profile)
+        LAM_TRY(lam_side_file_check(job->settings.profile, ".json", job->settings.force, err));
+
+    LAM_TRY(apply_roi(a, &volume, err));
+    if (job->settings.dtype)
+        volume.dtype = (lam_dtype)job->settings.dtype;
+    LAM_TRY(job->output.path ? open_file_sink(a, &volume, err) : open_array_sink(a, &volume, err));
+    a->goal.out_dtype = a->described.volume.dtype;
+    memcpy(a->goal.grain, a->described.grain, sizeof a->goal.grain);
+    return LAM_OK;
+}
+
+/* Finds the steps' global figures. The plan comes first too, so that a budget is refused at once. */
+static lam_status plan_and_measure(lam_attempt *a, double *clock, lam_error *err)
+{
+    const lam_track track = {a->run.trace, -1, 0};
+    LAM_TRY(lam_plan_create(&a->plan, &a->goal, &a->run.budget, err));
+    lam_trace_lap(track, "plan", clock);
+    LAM_TRY(lam_run_measure(&a->run, a->ops, a->goal.count, err));
+    lam_plan_refresh(&a->plan);
+    lam_trace_lap(track, "measure", clock);
+    return LAM_OK;
+}
+
+/* The device notices that there are such values; the host counts each once, whatever the overlap was. */
+static lam_status count_nonfinite(lam_attempt *a, lam_error *err)
+{
+    lam_run *run = &a->run;
+    if (run->nan != LAM_NAN_ZERO || !run->input || !(run->saw_nonfinite || run->resumed_voxels))
+        return LAM_OK;
+    lam_survey survey;
+    LAM_TRY(lam_run_survey(run, a->plan.sweeps[0].chain.region[0], &survey, err));
+    a->nonfinite = survey.nonfinite;
+    if (a->nonfinite)
+        lam_notice(&run->notices, "%s: read %" PRId64 " non-finite value%s as 0", run->input->name,
+                   a->nonfinite, a->nonfinite == 1 ? "" : "s");
+    return LAM_OK;
+}
+
+static lam_status write_profile(const lam_attempt *a, lam_error *err)
+{
+    char *text = lam_trace_text(a->run.trace);
+    const lam_status status = text ? lam_side_file_write(a->job->settings.profile, text, strlen(text), err)
+                                   : lam_fail_memory(err, "the profile");
+    free(text);
+    return status;
+}
+
+static lam_status execute(lam_attempt *a, double *clock, lam_error *err)
+{
+    lam_run *run = &a->run;
+    const lam_track track = {run->trace, -1, 0};
+    run->on_progress = a->job->on_progress;
+    run->user = a->job->progress_user;
+
+    LAM_TRY(lam_run_plan(run, &a->plan, a->sink, err));
+    LAM_TRY(count_nonfinite(a, err));
+    if (run->input)
+        LAM_TRY(lam_source_check_unchanged(run->input, err));
+    lam_trace_lap(track, "run", clock);
+    LAM_TRY(lam_sink_commit(a->sink, err));
+    lam_trace_lap(track, "commit", clock);
+
+    /* The output stands, so the job has not failed. */
+    if (run->trace && write_profile(a, err))
+        lam_notice(&run->notices, "no profile was written: %s", err->message);
+    return LAM_OK;
+}
+
+static lam_status carry_out(lam_attempt *a, lam_error *err)
+{
+    lam_job *job = a->job;
+    if (job->settings.profile)
+        a->run.trace = lam_trace_create();
+    if (!a->notices || (job->settings.profile && !a->run.trace))
+        return lam_fail_memory(err, "a job");
+    const lam_track track = {a->run.trace, -1, 0};
+    double clock = lam_host_seconds();
+
+    lam_volume result;
+    LAM_TRY(lam_context_settle(job->context, err));
+    LAM_TRY(choose_scratch_dir(a, err));
+    LAM_TRY(prepare_steps(a, &result, err));
+    LAM_TRY(open_output(a, result, err));
+    lam_trace_lap(track, "open files", &clock);
+    LAM_TRY(lam_context_start(job->context, &a->goal, &a->run, err));
+    lam_trace_lap(track, "open devices", &clock);
+    LAM_TRY(plan_and_measure(a, &clock, err));
+    if (!a->is_dry)
+        LAM_TRY(execute(a, &clock, err));
+    return lam_report_text(lam_attempt_report(a), &job->report, err);
+}
+
+static void clean_up(lam_attempt *a, lam_status status, lam_error *err)
+{
+    if (status)
+        lam_context_stop(a->job->context);
+
+    /* Finished work is kept unless the same run would fail again, or the disk is what failed. */
+    const bool is_worth_keeping = status != LAM_ERR_DATA && status != LAM_ERR_FORMAT && status != LAM_ERR_IO;
+    const bool can_resume = a->sink && lam_sink_close(a->sink, is_worth_keeping && !a->job->input.array.data);
+    if (status == LAM_ERR_CANCELLED)
+        lam_error_set(err, status, "%s", "interrupted; no output was written");
+    if (can_resume)
+        lam_error_set(err, status, "%s; --resume goes on from here", err->message);
+
+    lam_plan_release(&a->plan);
+    for (int i = 0; i < a->goal.count; i++)
+        lam_op_destroy(a->ops[i]);
+    lam_source_close(a->run.input);
+    lam_trace_destroy(a->run.trace);
+    json_decref(a->notices);
+    free(a->scratch_dir);
+    atomic_store(&a->job->stop, false);
+}
+
+static lam_status attempt(lam_job *job, bool is_dry, lam_error *err)
+{
+    free(job->report);
+    job->report = NULL;
+    lam_attempt a = {
+        .job = job,
+        .is_dry = is_dry,
+        .started_at = lam_host_seconds(),
+        .notices = json_array(),
+        .run = {.nan = (lam_nan)job->settings.nan,
+                .stop = &job->stop,
+                .notices = {post_notice, &a},
+                .lock = PTHREAD_MUTEX_INITIALIZER},
+    };
+    lam_error error = {0};
+    const lam_status status = carry_out(&a, &error);
+    clean_up(&a, status, &error);
+    if (status && err)
+        *err = error;
+    return status;
+}
+
+lam_status lam_job_plan(lam_job *job, lam_error *err)
+{
+    return attempt(job, true, err);
+}
+
+lam_status lam_job_run(lam_job *job, lam_error *err)
+{
+    return attempt(job, false, err);
+}

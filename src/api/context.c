@@ -1,0 +1,244 @@
+#include "api/context.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/host.h"
+
+#define MIB (INT64_C(1) << 20)
+
+/* By default a host that computes takes no more than this for each worker; more would gain it little. */
+#define CPU_BUDGET (2048 * MIB)
+
+#define SETTING(field) offsetof(lam_context_settings, field)
+
+const lam_option lam_context_options[] = {
+    {"backend", LAM_OPTION_TEXT, SETTING(backend), "auto", .variable = "LAMELLA_BACKEND",
+     .placeholder = "NAME",
+     .help = "cuda, opencl or cpu, for every step; auto takes the first of them with a GPU, else cpu"},
+    {"devices", LAM_OPTION_LIST, SETTING(devices), "0", 0, LAM_MAX_DEVICES - 1, .variable = "LAMELLA_DEVICES",
+     .placeholder = "0,1|all", .help = "one worker for each entry; an index may repeat"},
+    {"memory", LAM_OPTION_BYTES, SETTING(memory), "auto", 1, .variable = "LAMELLA_MEMORY",
+     .placeholder = "SIZE", .help = "device memory for each worker, such as 2G; auto goes by what is free"},
+    {"host-memory", LAM_OPTION_BYTES, SETTING(host_memory), "auto", MIB, .placeholder = "SIZE",
+     .help = "host memory for the job's buffers; auto is at most half of what is free"},
+    {"threads", LAM_OPTION_INTEGER, SETTING(threads), "auto", 1, 1024, .placeholder = "N",
+     .help = "host threads; auto follows CPU affinity and cgroup limits"},
+    {"timeout", LAM_OPTION_REAL, SETTING(timeout), "auto", 0, 1e6, .above_min = true,
+     .placeholder = "SECONDS",
+     .help = "how long a device may take to answer; auto is a minute or more, to suit the plan"},
+    {0},
+};
+
+lam_status lam_context_create(lam_context **out, lam_error *err)
+{
+    *out = calloc(1, sizeof **out);
+    if (!*out)
+        return lam_fail_memory(err, "a context");
+    lam_options_init(lam_context_options, &(*out)->settings);
+    return LAM_OK;
+}
+
+void lam_context_destroy(lam_context *context)
+{
+    if (!context)
+        return;
+    lam_context_stop(context);
+    lam_options_release(lam_context_options, &context->settings);
+    free(context);
+}
+
+lam_status lam_context_set(lam_context *context, const char *name, const char *value, lam_error *err)
+{
+    const lam_backend *backend;
+    if (strcmp(name, "backend") == 0 && value)
+        LAM_TRY(lam_backend_find(value, &backend, err));
+    LAM_TRY(lam_options_set(lam_context_options, &context->settings, "context", name, value, err));
+    context->given |= UINT64_C(1) << lam_options_find(lam_context_options, name);
+    if (strcmp(name, "backend") == 0 || strcmp(name, "devices") == 0 || strcmp(name, "threads") == 0)
+        lam_context_stop(context);
+    return LAM_OK;
+}
+
+/* NULL for auto. */
+static lam_status named_backend(const lam_context *context, const lam_backend **out, lam_error *err)
+{
+    *out = context->forced;
+    if (context->forced || !context->settings.backend)
+        return LAM_OK;
+    const lam_status status = lam_backend_find(context->settings.backend, out, err);
+    if (status)
+        lam_error_prefix(err, "LAMELLA_BACKEND"); /* lam_context_set() lets no bad name in */
+    return status;
+}
+
+lam_status lam_context_settle(lam_context *context, lam_error *err)
+{
+    const lam_backend *backend;
+    LAM_TRY(lam_options_read_environment(lam_context_options, &context->settings, context->given, err));
+    return named_backend(context, &backend, err);
+}
+
+int64_t lam_context_host_bytes(const lam_context *context)
+{
+    return context->settings.host_memory ? context->settings.host_memory : lam_host_free_bytes() / 2;
+}
+
+int64_t lam_context_cache_bytes(const lam_context *context)
+{
+    return lam_min(lam_context_host_bytes(context) / 4, 512 * MIB);
+}
+
+/* ---- Workers ---- */
+
+void lam_context_stop(lam_context *context)
+{
+    while (context->worker_count > 0)
+        lam_worker_close(&context->workers[--context->worker_count]);
+    lam_team_destroy(context->crew);
+    context->crew = NULL;
+    context->backend = NULL;
+}
+
+static lam_status open_workers(lam_context *context, const lam_backend *backend, const lam_device_info *found,
+                               int count, lam_error *err)
+{
+    lam_list wanted = context->settings.devices;
+    if (wanted.count < 0) /* all the GPUs, if there are any */
+        for (wanted.count = 0; wanted.count < count && found[wanted.count].is_gpu == found[0].is_gpu;
+             wanted.count++)
+            wanted.values[wanted.count] = wanted.count;
+    for (int i = 0; i < wanted.count; i++)
+        if (wanted.values[i] >= count)
+            return lam_fail(err, LAM_ERR_USAGE,
+                            "--devices: %s has no device %d, only 0 to %d; see `lamella devices`",
+                            lam_backend_name(backend), wanted.values[i], count - 1);
+
+    context->threads = context->settings.threads ? (int)context->settings.threads : lam_host_threads();
+    LAM_TRY(lam_team_create(wanted.count, &context->crew, err));
+    for (int i = 0; i < wanted.count; i++) {
+        const int threads = (int)lam_max(1, (context->threads + i) / wanted.count);
+        context->worker_count++;
+        LAM_TRY(lam_worker_open(&context->workers[i], backend, wanted.values[i], threads, err));
+        context->devices[i] = *lam_device_describe(context->workers[i].device);
+    }
+    context->backend = backend;
+    return LAM_OK;
+}
+
+bool lam_auto_takes(const lam_device_info *device)
+{
+    return device->is_gpu || device->runs_cpu_kernels;
+}
+
+static lam_status start_named(lam_context *context, const lam_backend *backend, lam_error *err)
+{
+    lam_device_info found[LAM_MAX_DEVICES];
+    int count;
+    lam_status status = lam_backend_list(backend, found, &count, err);
+    if (!status)
+        status = open_workers(context, backend, found, count, err);
+    if (status && status != LAM_ERR_USAGE)
+        lam_error_prefix(err, "the %s back end cannot start", lam_backend_name(backend));
+    return status;
+}
+
+static lam_status start_auto(lam_context *context, const lam_notices *notices, lam_error *err)
+{
+    for (int i = 0; lam_backend_at(i + 1); i++) {
+        const lam_backend *backend = lam_backend_at(i);
+        lam_device_info found[LAM_MAX_DEVICES];
+        int count;
+        if (lam_backend_list(backend, found, &count, err) || !lam_auto_takes(&found[0]))
+            continue;
+        const lam_status status = open_workers(context, backend, found, count, err);
+        if (status == LAM_OK || status == LAM_ERR_USAGE)
+            return status;
+        lam_notice(notices, "passing over %s, which cannot start: %s", lam_backend_name(backend),
+                   err->message);
+        lam_context_stop(context);
+    }
+    const lam_backend *cpu;
+    LAM_TRY(lam_backend_find("cpu", &cpu, err));
+    return start_named(context, cpu, err);
+}
+
+/* ---- Budgets ---- */
+
+/* What a worker can have of its device: an equal share of what is free, or held by this context's pools. */
+static lam_status spare_bytes(const lam_context *context, int worker, int64_t *bytes, lam_error *err)
+{
+    const lam_device_info *device = &context->devices[worker];
+    int64_t spare, sharers = 0;
+    LAM_TRY(lam_device_free_bytes(context->workers[worker].device, &spare, err));
+    spare -= spare / 10; /* for the driver, and for the other programs' next allocation */
+    for (int i = 0; i < context->worker_count; i++)
+        if (context->devices[i].index == device->index) {
+            sharers++;
+            spare += context->workers[i].pool ? lam_pool_capacity(context->workers[i].pool) : 0;
+        }
+    *bytes = lam_min(spare / lam_max(sharers, 1), device->max_buffer_bytes);
+    return LAM_OK;
+}
+
+static void lower_budget(lam_budget *budget, int64_t bytes, const char *cause)
+{
+    if (bytes < budget->device_bytes) {
+        budget->device_bytes = bytes;
+        budget->cause = cause;
+    }
+}
+
+/* Of the host's budget, a quarter is the source's cache, a quarter the pinned rings or else spills, and half
+ * is the workers' own memory where that is the host's, or else spills. */
+static lam_status share_memory(const lam_context *context, lam_run *run, lam_error *err)
+{
+    const lam_context_settings *settings = &context->settings;
+    const int64_t host = lam_context_host_bytes(context);
+    const int workers = context->worker_count;
+    const bool computes_on_host = context->devices[0].is_host_memory || !context->devices[0].is_gpu;
+    lam_budget *budget = &run->budget;
+
+    budget->device_bytes = settings->memory   ? settings->memory
+                           : computes_on_host ? CPU_BUDGET
+                                              : INT64_MAX - 1;
+    for (int i = 0; i < workers; i++) {
+        int64_t spare;
+        LAM_TRY(spare_bytes(context, i, &spare, err));
+        lower_budget(budget, spare, "what is free on the device");
+    }
+    if (computes_on_host && (settings->host_memory || !settings->memory))
+        lower_budget(budget, host / 2 / workers, "half of --host-memory, shared among the workers");
+
+    run->ring_bytes = host / 4 / workers;
+    budget->spill_bytes = computes_on_host ? host / 4 : host / 2;
+    /* Unasked, a small budget must not turn into a large appetite for host memory. */
+    if (!settings->host_memory)
+        budget->spill_bytes =
+            lam_min(budget->spill_bytes, lam_clamp(budget->device_bytes, 32 * MIB, 1024 * MIB));
+    return LAM_OK;
+}
+
+lam_status lam_context_start(lam_context *context, const lam_goal *goal, lam_run *run, lam_error *err)
+{
+    const lam_backend *named;
+    LAM_TRY(named_backend(context, &named, err));
+    if (named && named != context->backend)
+        lam_context_stop(context);
+    if (!context->backend)
+        LAM_TRY(named ? start_named(context, named, err) : start_auto(context, &run->notices, err));
+
+    for (int i = 0; i < context->worker_count; i++)
+        if (!context->devices[i].is_exact)
+            lam_notice(&run->notices,
+                       "%s lacks exact arithmetic, so its results may differ from others' in the last bits",
+                       context->devices[i].name);
+    run->workers = context->workers;
+    run->crew = context->crew;
+    run->timeout_seconds = isnan(context->settings.timeout) ? 0 : context->settings.timeout;
+    run->budget = (lam_budget){
+        .devices = context->devices, .workers = context->worker_count, .threads = context->threads};
+    LAM_TRY(lam_run_load(run, goal, err));
+    return share_memory(context, run, err);
+}

@@ -1,0 +1,44 @@
+/* A context's settings, and the workers that it keeps open between jobs. */
+#ifndef LAM_API_CONTEXT_H
+#define LAM_API_CONTEXT_H
+
+#include "stream/execute.h"
+
+typedef struct lam_context_settings {
+    char *backend;
+    lam_list devices;
+    int64_t memory, host_memory, threads;
+    double timeout;
+} lam_context_settings;
+
+extern const lam_option lam_context_options[];
+
+struct lam_context {
+    lam_context_settings settings;
+    uint64_t given;            /* a bit for each option that the caller set */
+    const lam_backend *forced; /* overrides the settings: how tests bring a back end of their own */
+
+    const lam_backend *backend; /* of the workers; NULL while there are none */
+    lam_worker workers[LAM_MAX_LIST];
+    lam_device_info devices[LAM_MAX_LIST];
+    int worker_count, threads;
+    lam_team *crew;
+};
+
+/* Applies the environment, and checks what can be checked with no device. */
+lam_status lam_context_settle(lam_context *context, lam_error *err);
+
+/* The host memory that jobs may use, and the part of it that goes to a source's cache. */
+int64_t lam_context_host_bytes(const lam_context *context);
+int64_t lam_context_cache_bytes(const lam_context *context);
+
+/* Opens workers that suit the goal, unless they are open, and gives `run` its workers and budgets. */
+lam_status lam_context_start(lam_context *context, const lam_goal *goal, lam_run *run, lam_error *err);
+
+/* Closes the workers, which is the way to be rid of a failed job's queued work. */
+void lam_context_stop(lam_context *context);
+
+/* Whether `auto` would take a back end whose first device is this one. */
+bool lam_auto_takes(const lam_device_info *device);
+
+#endif

@@ -1,0 +1,182 @@
+/* Setting a job up. */
+#include "api/job.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "ops/registry.h"
+
+#define SETTING(field) offsetof(lam_job_settings, field)
+
+static const char *const nan_names[] = {"error", "zero", "keep", NULL};
+
+const lam_option lam_job_options[] = {
+    {"dtype", LAM_OPTION_CHOICE, SETTING(dtype), "auto", .choices = lam_dtype_names, .placeholder = "TYPE",
+     .help = "stored type: rounded, never rescaled, and refused if a value does not fit; auto is f32, or the "
+             "input's for convert"},
+    {"nan", LAM_OPTION_CHOICE, SETTING(nan), "error", .choices = nan_names, .placeholder = "RULE",
+     .help = "what NaN and infinity in the input get; keep is for convert alone"},
+    {"roi", LAM_OPTION_BOX, SETTING(roi), .placeholder = "X0:X1,Y0:Y1,Z0:Z1",
+     .help = "write only this box of the result, with the values that a whole run gives it"},
+    {"force", LAM_OPTION_FLAG, SETTING(force), .help = "replace an existing output"},
+    {"resume", LAM_OPTION_FLAG, SETTING(resume), .help = "go on from where an interrupted run stopped"},
+    {"scratch", LAM_OPTION_TEXT, SETTING(scratch), .placeholder = "FOLDER",
+     .help = "where to keep what outgrows memory; by default, beside the output"},
+    {"profile", LAM_OPTION_TEXT, SETTING(profile), .placeholder = "FILE.json",
+     .help = "write a timeline in Chrome's trace format"},
+    {0},
+};
+
+lam_status lam_job_create(lam_context *context, lam_job **out, lam_error *err)
+{
+    *out = calloc(1, sizeof **out);
+    if (!*out)
+        return lam_fail_memory(err, "a job");
+    (*out)->context = context;
+    lam_options_init(lam_job_options, &(*out)->settings);
+    return LAM_OK;
+}
+
+void lam_job_destroy(lam_job *job)
+{
+    if (!job)
+        return;
+    for (int i = 0; i < job->step_count; i++) {
+        lam_options_release(job->steps[i].op->type->options, job->steps[i].op);
+        free(job->steps[i].op);
+    }
+    lam_options_release(lam_job_options, &job->settings);
+    free(job->input.path);
+    free(job->output.path);
+    free(job->report);
+    free(job);
+}
+
+lam_status lam_job_set(lam_job *job, const char *name, const char *value, lam_error *err)
+{
+    return lam_options_set(lam_job_options, &job->settings, "job", name, value, err);
+}
+
+static lam_status name_file(lam_endpoint *end, const char *path, lam_error *err)
+{
+    if (!path || !*path)
+        return lam_fail(err, LAM_ERR_USAGE, "a file name is empty");
+    char *copy = strdup(path);
+    if (!copy)
+        return lam_fail_memory(err, "a file name");
+    free(end->path);
+    *end = (lam_endpoint){.path = copy};
+    return LAM_OK;
+}
+
+static lam_status name_array(lam_endpoint *end, const lam_array *array, lam_error *err)
+{
+    /* Opening it is the check. */
+    lam_source *source;
+    LAM_TRY(lam_source_open_array(array, &source, err));
+    lam_source_close(source);
+    free(end->path);
+    *end = (lam_endpoint){.array = *array};
+    end->array.struct_size = sizeof end->array;
+    return LAM_OK;
+}
+
+lam_status lam_job_read_file(lam_job *job, const char *path, lam_error *err)
+{
+    return name_file(&job->input, path, err);
+}
+
+lam_status lam_job_read_array(lam_job *job, const lam_array *array, lam_error *err)
+{
+    return name_array(&job->input, array, err);
+}
+
+lam_status lam_job_write_file(lam_job *job, const char *path, lam_error *err)
+{
+    return name_file(&job->output, path, err);
+}
+
+lam_status lam_job_write_array(lam_job *job, const lam_array *array, lam_error *err)
+{
+    return name_array(&job->output, array, err);
+}
+
+lam_status lam_job_open_input(const lam_job *job, const char *scratch_dir, lam_notices notices,
+                              lam_source **out, lam_error *err)
+{
+    if (job->input.array.data)
+        return lam_source_open_array(&job->input.array, out, err);
+    if (!job->input.path)
+        return lam_fail(err, LAM_ERR_USAGE, "the job has no input");
+    const lam_source_params params = {
+        .cache_bytes = lam_context_cache_bytes(job->context),
+        .scratch_dir = scratch_dir,
+        .notices = notices,
+    };
+    return lam_source_open(job->input.path, &params, out, err);
+}
+
+static lam_status find_operation(const char *name, const lam_op_class **out, lam_error *err)
+{
+    char known[256] = "";
+    for (const lam_op_class *const *type = lam_ops; *type; type++) {
+        *out = *type;
+        if (name && strcmp(name, (*type)->name) == 0)
+            return LAM_OK;
+        lam_append(known, sizeof known, "%s%s", *known ? ", " : "", (*type)->name);
+    }
+    return lam_fail(err, LAM_ERR_USAGE, "there is no operation '%s'; there are: %s", name ? name : "", known);
+}
+
+lam_status lam_job_add(lam_job *job, const char *operation, lam_step **out, lam_error *err)
+{
+    const lam_op_class *type;
+    LAM_TRY(find_operation(operation, &type, err));
+    if (job->step_count == LAM_MAX_OPS)
+        return lam_fail(err, LAM_ERR_USAGE, "a chain has at most %d steps", LAM_MAX_OPS);
+    if (job->step_count > 0 && !type->need)
+        return lam_fail(err, LAM_ERR_USAGE, "%s takes no input, so it can only start a chain", type->name);
+
+    lam_step *step = &job->steps[job->step_count];
+    step->op = lam_op_create(type);
+    if (!step->op)
+        return lam_fail_memory(err, "a step");
+    job->step_count++;
+    if (out)
+        *out = step;
+    return LAM_OK;
+}
+
+lam_status lam_step_set(lam_step *step, const char *name, const char *value, lam_error *err)
+{
+    return lam_options_set(step->op->type->options, step->op, step->op->type->name, name, value, err);
+}
+
+lam_status lam_step_set_number(lam_step *step, const char *name, double value, lam_error *err)
+{
+    char text[32];
+    lam_format(text, sizeof text, "%.17g", value);
+    return lam_step_set(step, name, text, err);
+}
+
+void lam_job_on_progress(lam_job *job, void (*callback)(void *user, double fraction), void *user)
+{
+    job->on_progress = callback;
+    job->progress_user = user;
+}
+
+void lam_job_on_notice(lam_job *job, void (*callback)(void *user, const char *text), void *user)
+{
+    job->on_notice = callback;
+    job->notice_user = user;
+}
+
+void lam_job_cancel(lam_job *job)
+{
+    atomic_store(&job->stop, true);
+}
+
+const char *lam_job_report(const lam_job *job)
+{
+    return job->report;
+}

@@ -1,0 +1,68 @@
+/* A job as its caller has set it up, and one attempt to carry it out. */
+#ifndef LAM_API_JOB_H
+#define LAM_API_JOB_H
+
+#include "api/context.h"
+
+typedef struct lam_job_settings {
+    int dtype; /* a lam_dtype, or 0 */
+    int nan;   /* a lam_nan */
+    lam_box roi;
+    bool force, resume;
+    char *scratch, *profile;
+} lam_job_settings;
+
+extern const lam_option lam_job_options[];
+
+struct lam_step {
+    lam_op *op; /* holds the options, and is never prepared: each attempt works on a copy */
+};
+
+/* A file or an array; neither until the caller names one. */
+typedef struct lam_endpoint {
+    char *path;
+    lam_array array;
+} lam_endpoint;
+
+struct lam_job {
+    lam_context *context;
+    lam_job_settings settings;
+    lam_endpoint input, output;
+    lam_step steps[LAM_MAX_OPS];
+    int step_count;
+
+    void (*on_progress)(void *user, double fraction);
+    void (*on_notice)(void *user, const char *text);
+    void *progress_user, *notice_user;
+    atomic_bool stop;
+    char *report;
+};
+
+typedef struct lam_attempt {
+    lam_job *job;
+    bool is_dry;
+    double started_at;
+    lam_op *ops[LAM_MAX_OPS];
+    lam_goal goal;
+    lam_sink described; /* the sink's volume and grain, also in a dry run */
+    lam_sink *sink;
+    char *scratch_dir;
+    lam_run run;
+    lam_plan plan;
+    int64_t nonfinite;
+    json_t *notices;
+} lam_attempt;
+
+/* Opens the job's input. */
+lam_status lam_job_open_input(const lam_job *job, const char *scratch_dir, lam_notices notices,
+                              lam_source **out, lam_error *err);
+
+/* These give NULL when out of memory. The recipe is the options that decide the voxels, as one line. */
+json_t *lam_attempt_report(const lam_attempt *attempt);
+char *lam_job_recipe(const lam_job *job);
+json_t *lam_volume_report(const lam_volume *volume, const char *path);
+
+/* Takes the reference, and gives text to free(). */
+lam_status lam_report_text(json_t *report, char **text, lam_error *err);
+
+#endif

@@ -1,0 +1,119 @@
+/* A job's account of itself, as JSON. Packing with "o" takes over a reference and fails on NULL, so running
+ * out of memory anywhere surfaces once, at the top. */
+#include <stdlib.h>
+
+#include "api/job.h"
+#include "core/host.h"
+#include "core/json.h"
+
+static json_t *integers(const int64_t values[3])
+{
+    return json_pack("[III]", (json_int_t)values[0], (json_int_t)values[1], (json_int_t)values[2]);
+}
+
+static json_t *reals(const double values[3])
+{
+    return json_pack("[fff]", values[0], values[1], values[2]);
+}
+
+json_t *lam_volume_report(const lam_volume *volume, const char *path)
+{
+    const double *voxel = volume->voxel_angstrom;
+    return json_pack("{so so ss so so sb}", "path", path ? lam_json_text(path) : json_null(), "size",
+                     integers(volume->size), "dtype", lam_dtype_names[volume->dtype], "voxel_size",
+                     voxel[LAM_X] > 0 ? reals(voxel) : json_null(), "origin", reals(volume->origin_angstrom),
+                     "is_stack", volume->is_stack);
+}
+
+static json_t *step_report(const lam_op *op, bool is_measured)
+{
+    json_t *step = json_pack("{ss}", "name", op->type->name);
+    if (step && lam_options_report(op->type->options, op, step) &&
+        (!is_measured || !op->type->report || op->type->report(op, step)))
+        return step;
+    json_decref(step);
+    return NULL;
+}
+
+char *lam_job_recipe(const lam_job *job)
+{
+    const lam_job_settings *settings = &job->settings;
+    json_t *recipe = json_pack("[s i i o o]", lam_version(), settings->dtype, settings->nan,
+                               integers(settings->roi.lo), integers(settings->roi.hi));
+    for (int i = 0; i < job->step_count; i++)
+        recipe = lam_json_append(recipe, step_report(job->steps[i].op, false));
+    char *text = recipe ? json_dumps(recipe, JSON_COMPACT | JSON_ENSURE_ASCII) : NULL;
+    json_decref(recipe);
+    return text;
+}
+
+static json_t *sweep_report(const lam_sweep *sweep)
+{
+    static const char *const keeps[] = {
+        [LAM_KEEP_OUTPUT] = "output", [LAM_KEEP_MEMORY] = "memory", [LAM_KEEP_FILE] = "scratch file"};
+    json_t *steps = json_array();
+    for (int i = 0; i < sweep->chain.count; i++) {
+        char name[64];
+        lam_format(name, sizeof name, sweep->part ? "%s (part %d of %d)" : "%s",
+                   sweep->chain.ops[i]->type->name, sweep->part_index + 1, sweep->parts);
+        steps = lam_json_append(steps, json_string(name));
+    }
+    const lam_tiling *t = &sweep->tiling;
+    return json_pack("{so so so sI sI sI sf ss sI}", "steps", steps, "tile", integers(t->tile), "cuts",
+                     integers(t->cuts), "stride", (json_int_t)t->stride, "units",
+                     (json_int_t)lam_tiling_units(t), "device_bytes", (json_int_t)t->device_bytes,
+                     "read_factor", t->read_factor, "keeps", keeps[sweep->keep], "keeps_bytes",
+                     (json_int_t)sweep->keep_bytes);
+}
+
+/* The buffers that the plan asks of the host; a source's cache comes on top. */
+static int64_t host_bytes(const lam_attempt *a)
+{
+    const lam_run *run = &a->run;
+    int64_t chunk = 0, bytes = a->plan.spill_bytes;
+    for (int i = 0; i < a->plan.count; i++)
+        chunk = lam_max(chunk, lam_run_chunk_bytes(run, &a->plan.sweeps[i].tiling));
+    for (int i = 0; i < run->budget.workers; i++)
+        bytes += run->budget.devices[i].is_host_memory ? a->plan.device_bytes
+                                                       : chunk * lam_team_lanes(run->workers[i].team);
+    return bytes;
+}
+
+json_t *lam_attempt_report(const lam_attempt *a)
+{
+    const lam_run *run = &a->run;
+    json_t *devices = json_array(), *steps = json_array(), *sweeps = json_array();
+    for (int i = 0; i < run->budget.workers; i++)
+        devices = lam_json_append(devices, json_pack("{si so}", "index", run->budget.devices[i].index, "name",
+                                                     lam_json_text(run->budget.devices[i].name)));
+    for (int i = 0; i < a->goal.count; i++)
+        steps = lam_json_append(steps, step_report(a->ops[i], true));
+
+    int64_t units = 0, boxes = 0;
+    for (int i = 0; i < a->plan.count; i++) {
+        sweeps = lam_json_append(sweeps, sweep_report(&a->plan.sweeps[i]));
+        units += lam_tiling_units(&a->plan.sweeps[i].tiling);
+        boxes += lam_tiling_boxes(&a->plan.sweeps[i].tiling, &a->plan.sweeps[i].chain);
+    }
+
+    json_t *report = json_pack(
+        "{ss so so so so sb sI sI sf sI sI sI sf so sO}", "backend",
+        lam_backend_name(a->job->context->backend), "devices", devices, "input",
+        run->input ? lam_volume_report(&run->input->volume, a->job->input.path) : json_null(), "output",
+        lam_volume_report(&a->described.volume, a->job->output.path), "steps", steps, "dry_run", a->is_dry,
+        "units", (json_int_t)units, "boxes", (json_int_t)boxes, "seconds", lam_host_seconds() - a->started_at,
+        "peak_device_bytes", (json_int_t)lam_max(a->plan.device_bytes, run->peak_device_bytes), "host_bytes",
+        (json_int_t)host_bytes(a), "budget_bytes", (json_int_t)run->budget.device_bytes, "resumed_fraction",
+        (double)run->resumed_voxels / (double)lam_box_voxels(a->goal.out), "plan", sweeps, "notices",
+        a->notices);
+    if (report && run->nan == LAM_NAN_ZERO && !a->is_dry)
+        json_object_set_new(report, "nonfinite", json_integer(a->nonfinite));
+    return report;
+}
+
+lam_status lam_report_text(json_t *report, char **text, lam_error *err)
+{
+    *text = report ? json_dumps(report, JSON_REAL_PRECISION(15)) : NULL;
+    json_decref(report);
+    return *text ? LAM_OK : lam_fail_memory(err, "a report");
+}

@@ -1,0 +1,53 @@
+#include "io/side_file.h"
+
+#include <errno.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static void folder_of(const char *path, char folder[PATH_MAX])
+{
+    char copy[PATH_MAX];
+    lam_format(copy, sizeof copy, "%s", path);
+    lam_format(folder, PATH_MAX, "%s", dirname(copy));
+}
+
+lam_status lam_side_file_check(const char *path, const char *extension, bool force, lam_error *err)
+{
+    const char *dot = strrchr(path, '.');
+    if (!dot || strcasecmp(dot, extension) != 0)
+        return lam_fail(err, LAM_ERR_USAGE, "%s: this name must end in %s", path, extension);
+
+    struct stat status;
+    if (lstat(path, &status) == 0 && (!force || S_ISDIR(status.st_mode)))
+        return lam_fail(err, LAM_ERR_IO, "%s: %s", path,
+                        S_ISDIR(status.st_mode) ? "is a folder; choose another name"
+                                                : "exists already; --force replaces it");
+    char folder[PATH_MAX];
+    folder_of(path, folder);
+    if (access(folder, W_OK | X_OK) != 0)
+        return lam_fail(err, LAM_ERR_IO, "%s: cannot write in its folder: %s", path, strerror(errno));
+    return LAM_OK;
+}
+
+lam_status lam_side_file_write(const char *path, const void *bytes, size_t size, lam_error *err)
+{
+    char hidden[PATH_MAX];
+    folder_of(path, hidden);
+    lam_append(hidden, sizeof hidden, "/.lamella-%d.partial", (int)gettid());
+
+    FILE *file = fopen(hidden, "wxe");
+    if (!file)
+        return lam_fail(err, LAM_ERR_IO, "%s: cannot create it: %s", path, strerror(errno));
+    const bool is_written =
+        fwrite(bytes, 1, size, file) == size && fflush(file) == 0 && fsync(fileno(file)) == 0;
+    if (fclose(file) == 0 && is_written && rename(hidden, path) == 0)
+        return LAM_OK;
+    const int cause = errno;
+    unlink(hidden);
+    return lam_fail(err, LAM_ERR_IO, "%s: cannot write it: %s", path, strerror(cause));
+}

@@ -1,0 +1,109 @@
+/* Times one operation with its input and output on the device.
+ *
+ *     kernel BACKEND X,Y,Z STRIDE OPERATION [OPTION=VALUE]... */
+#include <inttypes.h>
+
+#include "common.h"
+#include "ops/registry.h"
+#include "stream/chain.h"
+
+#define PATTERN_FLOATS INT64_C(4194301) /* a prime, so that no two planes are alike */
+
+static lam_op *prepare(int count, char **words, const lam_volume *in)
+{
+    lam_error err;
+    const lam_op_class *const *type = lam_ops;
+    while (*type && strcmp((*type)->name, words[0]) != 0)
+        type++;
+    lam_op *op = *type ? lam_op_create(*type) : NULL;
+    must(op ? LAM_OK : LAM_ERR_USAGE, &(lam_error){.message = "no such operation"});
+    for (int i = 1; i < count; i++) {
+        char *value = strchr(words[i], '=');
+        if (value)
+            *value++ = '\0';
+        MUST(lam_options_set(op->type->options, op, words[0], words[i], value, &err));
+    }
+    MUST(lam_op_prepare(op, in, &err));
+    if (op->type->measure) /* the options must leave nothing to measure */
+        MUST(op->type->measure(op, NULL, &err));
+    return op;
+}
+
+static lam_window whole_window(const rig *r, const lam_volume *volume)
+{
+    const lam_view view = lam_view_over(lam_box_of(volume->size), volume->size[LAM_Z], 1);
+    return (lam_window){view, allocate(r, LAM_MEMORY_DEVICE, lam_view_bytes(view))};
+}
+
+static void fill_window(const rig *r, lam_span window, lam_span pattern)
+{
+    lam_error err;
+    fill_random(lam_span_host(pattern, LAM_WRITE), 0, PATTERN_FLOATS);
+    for (int64_t offset = 0; offset < window.bytes; offset += pattern.bytes) {
+        const int64_t bytes = lam_min(pattern.bytes, window.bytes - offset);
+        MUST(lam_queue_copy(r->queue, lam_span_part(window, offset, bytes), lam_span_part(pattern, 0, bytes),
+                            &err));
+    }
+    finish(r, r->queue);
+}
+
+static double time_march(const rig *r, const lam_op *op, lam_call call)
+{
+    lam_error err;
+    const double start = lam_host_seconds();
+    for (int64_t z = 0; z < op->out.size[LAM_Z]; z += call.march.stride) {
+        call.out =
+            lam_box_with(call.march.out, LAM_Z, z, lam_min(z + call.march.stride, op->out.size[LAM_Z]));
+        call.fed_before = call.fed;
+        call.fed = lam_op_input(op, call.out).hi[LAM_Z];
+        /* The planes that the first output needs come a stride at a time too. */
+        for (lam_call lead = call;
+             z == 0 && op->type->carries_state && call.fed - call.fed_before > call.march.stride;) {
+            lead.out.hi[LAM_Z] = 0;
+            lead.fed_before = call.fed_before;
+            lead.fed = call.fed_before =
+                lam_min(lead.fed_before + call.march.stride, call.fed - call.march.stride);
+            MUST(op->type->run(op, &lead, &err));
+        }
+        MUST(op->type->run(op, &call, &err));
+    }
+    finish(r, r->queue);
+    return lam_host_seconds() - start;
+}
+
+int main(int argc, char **argv)
+{
+    lam_error err = {.message = "usage: kernel BACKEND X,Y,Z STRIDE OPERATION [OPTION=VALUE]..."};
+    MUST(argc >= 5 ? LAM_OK : LAM_ERR_USAGE);
+    lam_volume in = {.dtype = LAM_F32};
+    parse_size(argv[2], in.size);
+    const lam_op *op = prepare(argc - 4, argv + 4, &in);
+    const rig r = open_rig(argv[1]);
+    MUST(op->type->load(op, r.device, &err));
+
+    lam_call call = {
+        .march = {lam_box_of(in.size), lam_box_of(op->out.size), strtoll(argv[3], NULL, 10)},
+        .input = whole_window(&r, &in),
+        .output = whole_window(&r, &op->out),
+        .queue = r.queue,
+        .device = lam_device_describe(r.device),
+    };
+    call.scratch = allocate(&r, LAM_MEMORY_DEVICE,
+                            op->type->scratch ? op->type->scratch(op, &call.march, call.device) : 0);
+    const lam_span pattern = allocate(&r, LAM_MEMORY_PINNED, PATTERN_FLOATS * (int64_t)sizeof(float));
+    fill_window(&r, call.input.span, pattern);
+
+    double seconds[REPEATS];
+    time_march(&r, op, call);
+    for (int i = 0; i < REPEATS; i++)
+        seconds[i] = time_march(&r, op, call);
+
+    /* The end of the result, by which to tell that two variants did the same work. */
+    const int64_t bytes = lam_min(pattern.bytes, call.output.span.bytes);
+    MUST(lam_queue_copy(r.queue, lam_span_part(pattern, 0, bytes),
+                        lam_span_part(call.output.span, call.output.span.bytes - bytes, bytes), &err));
+    finish(&r, r.queue);
+    printf("{\"seconds\": %.6f, \"checksum\": \"%016" PRIx64 "\"}\n", median(seconds),
+           checksum(lam_span_host(pattern, LAM_READ), bytes));
+    return 0;
+}

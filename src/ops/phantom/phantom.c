@@ -4,7 +4,7 @@
 
 #include "gpu/cpu_kernel.h"
 #include "ops/phantom/phantom_math.h"
-#include "stream/op.h"
+#include "ops/registry.h"
 
 struct phantom {
     lam_op op;

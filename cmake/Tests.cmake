@@ -9,6 +9,8 @@ file(GLOB support CONFIGURE_DEPENDS tests/c/support/*.c)
 add_library(test_support STATIC EXCLUDE_FROM_ALL ${support})
 target_include_directories(test_support PUBLIC tests/c)
 target_link_libraries(test_support PUBLIC lamella PkgConfig::CMOCKA)
+file(GLOB test_kernels CONFIGURE_DEPENDS tests/c/support/*.kernel)
+lamella_embed_kernels(test_support ${test_kernels})
 
 add_custom_target(c_tests)
 

@@ -9,7 +9,7 @@
 
 #include <pthread.h>
 
-#include "gpu/device.h"
+#include "gpu/texture.h"
 
 struct lam_device {
     const lam_backend *backend;
@@ -44,9 +44,20 @@ struct lam_event {
     bool is_recorded; /* the back end sees no wait for an event that never was */
 };
 
+struct lam_texture {
+    lam_device *device;
+    lam_texels texels; /* with values where the host runs the kernels */
+};
+
+/* As lam_queue_load_texture() takes it. */
+typedef struct lam_texel_source {
+    lam_span span;
+    int64_t pitch, rows;
+} lam_texel_source;
+
 struct lam_backend {
     const char *name;
-    size_t device_size, buffer_size, queue_size, event_size;
+    size_t device_size, buffer_size, queue_size, event_size, texture_size;
 
     /* Fills in all but `backend` and `index`, in zeroed structs. */
     lam_status (*list)(const lam_backend *self, lam_device_info *devices, int *count, lam_error *err);
@@ -56,6 +67,10 @@ struct lam_backend {
 
     lam_status (*buffer_create)(lam_buffer *buffer, lam_error *err);
     void (*buffer_destroy)(lam_buffer *buffer);
+
+    lam_status (*texture_create)(lam_texture *texture, lam_error *err);
+    void (*texture_destroy)(lam_texture *texture);
+    lam_status (*texture_load)(lam_queue *queue, lam_texture *to, lam_texel_source from, lam_error *err);
 
     lam_status (*queue_create)(lam_queue *queue, lam_error *err);
     /* Drops what can be dropped, and says whether the rest has ended. Called until it has; never blocks. */
@@ -89,6 +104,17 @@ struct lam_backend {
 
 extern const lam_backend lam_backend_cuda, lam_backend_opencl, lam_backend_cpu;
 
+/* ---- For back ends ---- */
+
+/* lam_queue_launch(), but its failures are left for the caller to pass on. */
+lam_status lam_launch_bare(lam_queue *queue, const lam_launch *launch, lam_error *err);
+
+int64_t lam_texture_bytes(const lam_texture *texture);
+void lam_texels_copy(const lam_texels *to, const float *from, int64_t pitch, int64_t rows);
+
+/* What kernels multiply coordinates by: texture units wrap only those that run from 0 to 1. */
+void lam_texture_scale(const lam_texture *texture, float scale[4]);
+
 /* ---- Shared by the files of the checked layer ---- */
 
 /* Fails, with the first cause, once the device is lost. */
@@ -101,8 +127,6 @@ lam_status lam_device_outcome(lam_device *device, lam_status status, lam_error *
 /* Stops a lost device's queues. False if work still runs there, when memory must be left to it. */
 bool lam_device_may_release(lam_device *device);
 
-/* lam_queue_launch() for a back end's own use: its failures are left for the caller to pass on. */
-lam_status lam_launch_bare(lam_queue *queue, const lam_launch *launch, lam_error *err);
 void lam_device_unload_kernels(lam_device *device);
 
 /* Whether `span` lies inside a buffer of `device`. */

@@ -17,6 +17,8 @@ typedef struct lam_device lam_device;
 typedef struct lam_buffer lam_buffer;
 typedef struct lam_queue lam_queue;
 typedef struct lam_event lam_event;
+typedef struct lam_texture lam_texture; /* gpu/texture.h */
+typedef struct lam_texels lam_texels;
 
 /* ---- Back ends and devices ---- */
 
@@ -30,9 +32,10 @@ typedef struct lam_device_info {
     bool is_exact;         /* has fused multiply-add and denormals, as equal bytes across back ends need */
     int64_t memory_bytes;
     int64_t max_buffer_bytes;
-    int64_t shared_bytes; /* the most that one block can have */
-    int max_threads;      /* in a block */
-    int processors;       /* multiprocessors, compute units or threads */
+    int64_t shared_bytes;                             /* the most that one block can have */
+    int max_threads;                                  /* in a block */
+    int processors;                                   /* multiprocessors, compute units or threads */
+    int64_t max_texture_side_2d, max_texture_side_3d; /* 0 where there are no textures */
 } lam_device_info;
 
 #define LAM_MAX_DEVICES 64
@@ -148,6 +151,7 @@ typedef struct lam_block {
     void *spans[LAM_MAX_SPANS];
     void *shared; /* the kernel's shared_bytes, aligned to 64, with undefined contents */
     int64_t index;
+    const lam_texels *texture;
 } lam_block;
 
 typedef enum lam_isa {
@@ -177,6 +181,7 @@ typedef struct lam_launch {
         lam_span span;     /* device memory; a NULL buffer if unused */
         lam_access access; /* LAM_READ, LAM_WRITE or both */
     } args[LAM_MAX_SPANS];
+    const lam_texture *texture; /* for a LAM_TEXTURE_KERNEL with as many axes, else NULL */
 } lam_launch;
 
 /* Loads the kernel now, so that a device that cannot run it says so before the work starts. */

@@ -11,7 +11,11 @@
  *
  * OpenCL builds a whole file or none of it, so it defines LAM_OPENCL_SHARED_BYTES and LAM_OPENCL_THREADS, a
  * block's limits, by which to leave out kernels that would not fit. LAM_OPENCL_NVIDIA marks NVIDIA's
- * compiler. */
+ * compiler.
+ *
+ * LAM_TEXTURE_KERNEL(name, threads, params, axes), with axes 2 or 3, also gets lam_launch.texture. Its body
+ * reads that with lam_sample2(x, y) or lam_sample3(x, y, z); see gpu/texture.h. Keep such a kernel under
+ * #if LAM_HAS_TEXTURES. */
 #ifndef LAM_GPU_KERNEL_H
 #define LAM_GPU_KERNEL_H
 
@@ -21,10 +25,10 @@
 
 #define LAM_GLOBAL __global
 #define LAM_LOCAL __local
-#define LAM_KERNEL(name, threads, params)                                                         \
-    __kernel __attribute__((reqd_work_group_size(threads, 1, 1))) void name(                      \
-        const params p, __global char *span0, ulong offset0, __global char *span1, ulong offset1, \
-        __global char *span2, ulong offset2, __global char *span3, ulong offset3)
+#define LAM_ENTRY(threads) __kernel __attribute__((reqd_work_group_size(threads, 1, 1))) void
+#define LAM_SPAN_PARAMS                                                                             \
+    __global char *span0, ulong offset0, __global char *span1, ulong offset1, __global char *span2, \
+        ulong offset2, __global char *span3, ulong offset3
 #define LAM_SPAN(type, index) ((__global type *)(span##index + offset##index))
 #define LAM_BLOCK ((int32_t)get_group_id(0))
 #define LAM_THREAD ((int32_t)get_local_id(0))
@@ -37,13 +41,20 @@
 #define lam_atomic_add atomic_add
 #define lam_atomic_max atomic_max
 
+#if defined(__IMAGE_SUPPORT__)
+#define LAM_HAS_TEXTURES 1
+#endif
+#define LAM_TEXTURE_PARAMS(axes) \
+    __read_only image##axes##d_t lam_image, sampler_t lam_sampler, float4 lam_unit
+#define lam_sample2(u, v) (read_imagef(lam_image, lam_sampler, (float2)(u, v) * lam_unit.xy).x)
+#define lam_sample3(u, v, w) (read_imagef(lam_image, lam_sampler, (float4)(u, v, w, 0.0F) * lam_unit).x)
+
 #else
 
 #define LAM_GLOBAL
 #define LAM_LOCAL
-#define LAM_KERNEL(name, threads, params)                 \
-    extern "C" __global__ void __launch_bounds__(threads) \
-        name(const params p, char *span0, char *span1, char *span2, char *span3)
+#define LAM_ENTRY(threads) extern "C" __global__ void __launch_bounds__(threads)
+#define LAM_SPAN_PARAMS char *span0, char *span1, char *span2, char *span3
 #define LAM_SPAN(type, index) ((type *)span##index)
 #define LAM_BLOCK ((int32_t)blockIdx.x)
 #define LAM_THREAD ((int32_t)threadIdx.x)
@@ -56,8 +67,16 @@ extern __shared__ __align__(16) char lam_shared_memory[];
 #define lam_atomic_add atomicAdd
 #define lam_atomic_max atomicMax
 
+#define LAM_HAS_TEXTURES 1
+#define LAM_TEXTURE_PARAMS(axes) cudaTextureObject_t lam_image, float4 lam_unit
+#define lam_sample2(u, v) tex2D<float>(lam_image, (u)*lam_unit.x, (v)*lam_unit.y)
+#define lam_sample3(u, v, w) tex3D<float>(lam_image, (u)*lam_unit.x, (v)*lam_unit.y, (w)*lam_unit.z)
+
 #endif
 
+#define LAM_KERNEL(name, threads, params) LAM_ENTRY(threads) name(const params p, LAM_SPAN_PARAMS)
+#define LAM_TEXTURE_KERNEL(name, threads, params, axes) \
+    LAM_ENTRY(threads) name(const params p, LAM_SPAN_PARAMS, LAM_TEXTURE_PARAMS(axes))
 #define LAM_UNROLL _Pragma("unroll")
 
 #endif

@@ -144,6 +144,8 @@ lam_status lam_launch_bare(lam_queue *queue, const lam_launch *launch, lam_error
                     "span %d reaches outside the device's memory", i);
         LAM_REQUIRE(launch->args[i].access & (LAM_READ | LAM_WRITE), err, "span %d has no access mode", i);
     }
+    LAM_REQUIRE(!launch->texture || launch->texture->device == device, err,
+                "its texture is another device's");
 
     void *entry;
     LAM_TRY(get_entry(device, launch->kernel, &entry, err));

@@ -12,8 +12,7 @@
 
 enum {
     HUGE_PAGE_BYTES = 2 << 20,
-    SHARED_BYTES = 64 << 20, /* of address space: only the pages that kernels touch cost memory */
-    PIECE_BYTES = 2 << 20,   /* a step of a copy or a fill */
+    PIECE_BYTES = 2 << 20, /* a step of a copy or a fill */
     PIECES_FOR_TEAM = 4,
 };
 
@@ -82,8 +81,10 @@ static lam_status cpu_list(const lam_backend *self, lam_device_info *devices, in
         .is_exact = true,
         .memory_bytes = memory_bytes,
         .max_buffer_bytes = memory_bytes,
-        .shared_bytes = SHARED_BYTES,
+        .shared_bytes = LAM_CPU_SHARED_BYTES,
         .max_threads = 1024,
+        .max_texture_side_2d = 1 << 16,
+        .max_texture_side_3d = 1 << 14,
         .processors = lam_host_threads(),
     };
     name_processor(devices[0].name, sizeof devices[0].name);
@@ -99,7 +100,7 @@ static lam_status cpu_open(lam_device *base, int threads, lam_error *err)
     base->info.processors = threads;
     LAM_TRY(lam_cpu_isa(&device->isa, err));
 
-    void *shared = mmap(NULL, (size_t)threads * SHARED_BYTES, PROT_READ | PROT_WRITE,
+    void *shared = mmap(NULL, (size_t)threads * LAM_CPU_SHARED_BYTES, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (shared == MAP_FAILED)
         return lam_fail(err, LAM_ERR_MEMORY, "out of host memory for %d threads; lower --threads", threads);
@@ -119,7 +120,7 @@ static void cpu_close(lam_device *base)
     struct cpu_device *device = (struct cpu_device *)base;
     lam_team_destroy(device->team);
     if (device->shared)
-        munmap(device->shared, (size_t)base->info.processors * SHARED_BYTES);
+        munmap(device->shared, (size_t)base->info.processors * LAM_CPU_SHARED_BYTES);
     pthread_mutex_destroy(&device->team_lock);
     pthread_mutex_destroy(&device->lock);
 }
@@ -156,6 +157,17 @@ static void cpu_buffer_destroy(lam_buffer *buffer)
         free(buffer->host);
     else if (buffer->host)
         munmap(buffer->host, buffer->bytes);
+}
+
+static lam_status cpu_texture_create(lam_texture *texture, lam_error *err)
+{
+    texture->texels.values = malloc(lam_texture_bytes(texture));
+    return texture->texels.values ? LAM_OK : lam_fail_memory(err, "its texels");
+}
+
+static void cpu_texture_destroy(lam_texture *texture)
+{
+    free(texture->texels.values);
 }
 
 /* ---- Work ---- */
@@ -198,6 +210,19 @@ static lam_status cpu_fill(lam_queue *queue, lam_span span, uint32_t word, lam_e
     return enqueue_memory(queue, span, NULL, word, err);
 }
 
+static void texture_step(const cpu_work *work, int64_t index, void *shared)
+{
+    (void)index, (void)shared;
+    lam_texels_copy(work->texture.to, work->texture.from, work->texture.pitch, work->texture.rows);
+}
+
+static lam_status cpu_texture_load(lam_queue *queue, lam_texture *to, lam_texel_source from, lam_error *err)
+{
+    const cpu_work work = {texture_step, 1,
+                           .texture = {&to->texels, (float *)address_of(from.span), from.pitch, from.rows}};
+    return lam_cpu_enqueue(queue, &work, err);
+}
+
 static void launch_step(const cpu_work *work, int64_t index, void *shared)
 {
     lam_block block = work->launch.block;
@@ -214,6 +239,8 @@ static lam_status cpu_launch(lam_queue *queue, void *entry, const lam_launch *la
     cpu_work work = {launch_step, launch->blocks, true, .launch.code = lam_cpu_variant(launch->kernel, isa)};
     for (int i = 0; i < LAM_MAX_SPANS; i++)
         work.launch.block.spans[i] = address_of(launch->args[i].span);
+    if (launch->texture)
+        work.launch.block.texture = &launch->texture->texels;
     if (launch->params_bytes)
         memcpy(work.launch.params, launch->params, launch->params_bytes);
     return lam_cpu_enqueue(queue, &work, err);
@@ -225,12 +252,16 @@ const lam_backend lam_backend_cpu = {
     .buffer_size = sizeof(lam_buffer),
     .queue_size = sizeof(struct cpu_queue),
     .event_size = sizeof(struct cpu_event),
+    .texture_size = sizeof(lam_texture),
     .list = cpu_list,
     .open = cpu_open,
     .close = cpu_close,
     .free_bytes = cpu_free_bytes,
     .buffer_create = cpu_buffer_create,
     .buffer_destroy = cpu_buffer_destroy,
+    .texture_create = cpu_texture_create,
+    .texture_destroy = cpu_texture_destroy,
+    .texture_load = cpu_texture_load,
     .queue_create = lam_cpu_queue_create,
     .queue_stop = lam_cpu_queue_stop,
     .queue_destroy = lam_cpu_queue_destroy,

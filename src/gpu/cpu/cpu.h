@@ -5,6 +5,9 @@
 #include "core/team.h"
 #include "gpu/backend.h"
 
+/* Of address space for each lane: only the pages that kernels touch cost memory. */
+#define LAM_CPU_SHARED_BYTES (64 << 20)
+
 /* A point in a queue. Events and commands share it, and the last to let go frees it. */
 struct cpu_mark;
 
@@ -44,6 +47,11 @@ struct cpu_work {
             int64_t bytes;
             uint32_t word;
         } memory;
+        struct {
+            const lam_texels *to;
+            const float *from;
+            int64_t pitch, rows;
+        } texture;
         struct {
             lam_cpu_kernel *code;
             lam_block block;

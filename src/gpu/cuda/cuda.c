@@ -196,13 +196,19 @@ static lam_status cuda_entry_load(lam_device *device, void *module, const lam_ke
 
 static lam_status cuda_launch(lam_queue *queue, void *entry, const lam_launch *launch, lam_error *err)
 {
-    /* The driver reads as many bytes as the kernel declares, whatever the caller gave. */
+    /* The driver reads as many arguments and bytes as the kernel declares, whatever the caller gave. */
     _Alignas(16) char params[LAM_MAX_PARAMS_BYTES] = {0};
     if (launch->params_bytes)
         memcpy(params, launch->params, launch->params_bytes);
 
     CUdeviceptr spans[LAM_MAX_SPANS];
-    void *args[1 + LAM_MAX_SPANS] = {params};
+    CUtexObject texture = 0;
+    _Alignas(16) float scale[4] = {0};
+    if (launch->texture) {
+        texture = ((const struct cuda_texture *)launch->texture)->object;
+        lam_texture_scale(launch->texture, scale);
+    }
+    void *args[3 + LAM_MAX_SPANS] = {params, [1 + LAM_MAX_SPANS] = &texture, scale};
     for (int i = 0; i < LAM_MAX_SPANS; i++) {
         spans[i] = lam_cuda_address(launch->args[i].span);
         args[1 + i] = &spans[i];
@@ -218,12 +224,16 @@ const lam_backend lam_backend_cuda = {
     .buffer_size = sizeof(struct cuda_buffer),
     .queue_size = sizeof(struct cuda_queue),
     .event_size = sizeof(struct cuda_event),
+    .texture_size = sizeof(struct cuda_texture),
     .list = lam_cuda_list,
     .open = cuda_open,
     .close = cuda_close,
     .free_bytes = cuda_free_bytes,
     .buffer_create = cuda_buffer_create,
     .buffer_destroy = cuda_buffer_destroy,
+    .texture_create = lam_cuda_texture_create,
+    .texture_destroy = lam_cuda_texture_destroy,
+    .texture_load = lam_cuda_texture_load,
     .queue_create = cuda_queue_create,
     .queue_stop = cuda_queue_stop,
     .queue_destroy = cuda_queue_destroy,

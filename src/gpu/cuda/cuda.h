@@ -21,6 +21,16 @@ struct cuda_queue {
     CUstream stream;
 };
 
+struct cuda_texture {
+    lam_texture base;
+    CUarray array;
+    CUtexObject object;
+};
+
+lam_status lam_cuda_texture_create(lam_texture *base, lam_error *err);
+void lam_cuda_texture_destroy(lam_texture *base);
+lam_status lam_cuda_texture_load(lam_queue *queue, lam_texture *to, lam_texel_source from, lam_error *err);
+
 /* The cards that can run this build's code, in the driver's order, or why there is none. No context is made.
  */
 lam_status lam_cuda_cards(CUdevice cards[LAM_MAX_DEVICES], int *count, lam_error *err);

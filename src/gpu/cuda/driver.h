@@ -12,6 +12,42 @@ typedef struct CUstream_st *CUstream;
 typedef struct CUevent_st *CUevent;
 typedef struct CUmod_st *CUmodule;
 typedef struct CUfunc_st *CUfunction;
+typedef struct CUarray_st *CUarray;
+typedef unsigned long long CUtexObject;
+
+typedef struct {
+    size_t width, height, depth;
+    int format;
+    unsigned channels, flags;
+} CUDA_ARRAY3D_DESCRIPTOR;
+
+typedef struct {
+    int type;
+    CUarray array;
+    int reserved[30]; /* the rest of a union */
+    unsigned flags;
+} CUDA_RESOURCE_DESC;
+
+typedef struct {
+    int address_modes[3], filter_mode;
+    unsigned flags, max_anisotropy;
+    int mipmap_filter_mode;
+    float mipmap_bias, mipmap_clamps[2], border[4];
+    int reserved[12];
+} CUDA_TEXTURE_DESC;
+
+typedef struct {
+    struct {
+        size_t x_bytes, y, z, level;
+        int type;
+        void *host;
+        CUdeviceptr device;
+        CUarray array;
+        void *reserved;
+        size_t pitch, height;
+    } from, to;
+    size_t width_bytes, height, depth;
+} CUDA_MEMCPY3D;
 
 enum {
     CUDA_SUCCESS = 0,
@@ -24,6 +60,8 @@ enum {
 
     CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK = 1,
     CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT = 16,
+    CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_HEIGHT = 23,
+    CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_DEPTH = 26,
     CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75,
     CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 76,
     CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN = 97,
@@ -33,6 +71,18 @@ enum {
     CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8,
 
     CU_STREAM_NON_BLOCKING = 1,
+
+    CU_MEMORYTYPE_HOST = 1,
+    CU_MEMORYTYPE_DEVICE = 2,
+    CU_MEMORYTYPE_ARRAY = 3,
+    CU_AD_FORMAT_FLOAT = 0x20,
+    CU_RESOURCE_TYPE_ARRAY = 0,
+    CU_TR_ADDRESS_MODE_WRAP = 0,
+    CU_TR_ADDRESS_MODE_CLAMP = 1,
+    CU_TR_ADDRESS_MODE_BORDER = 3,
+    CU_TR_FILTER_MODE_POINT = 0,
+    CU_TR_FILTER_MODE_LINEAR = 1,
+    CU_TRSF_NORMALIZED_COORDINATES = 2,
 };
 
 /* Each call, the suffix of its symbol, and its parameters. Without the suffix the driver gives the 32-bit
@@ -59,6 +109,12 @@ enum {
     X(cuMemcpyDtoHAsync, "_v2", void *, CUdeviceptr, size_t, CUstream)                                      \
     X(cuMemcpyDtoDAsync, "_v2", CUdeviceptr, CUdeviceptr, size_t, CUstream)                                 \
     X(cuMemsetD32Async, "", CUdeviceptr, unsigned, size_t, CUstream)                                        \
+    X(cuArray3DCreate, "_v2", CUarray *, const CUDA_ARRAY3D_DESCRIPTOR *)                                   \
+    X(cuArrayDestroy, "", CUarray)                                                                          \
+    X(cuMemcpy3DAsync, "_v2", const CUDA_MEMCPY3D *, CUstream)                                              \
+    X(cuTexObjectCreate, "", CUtexObject *, const CUDA_RESOURCE_DESC *, const CUDA_TEXTURE_DESC *,          \
+      const void *)                                                                                         \
+    X(cuTexObjectDestroy, "", CUtexObject)                                                                  \
     X(cuStreamCreate, "", CUstream *, unsigned)                                                             \
     X(cuStreamQuery, "", CUstream)                                                                          \
     X(cuStreamWaitEvent, "", CUstream, CUevent, unsigned)                                                   \

@@ -108,6 +108,13 @@ static void describe(cl_device_id id, lam_device_info *info)
     info->shared_bytes = lam_opencl_number(id, CL_DEVICE_LOCAL_MEM_SIZE);
     info->max_threads = (int)lam_opencl_number(id, CL_DEVICE_MAX_WORK_GROUP_SIZE);
     info->processors = (int)lam_opencl_number(id, CL_DEVICE_MAX_COMPUTE_UNITS);
+    if (!lam_opencl_number(id, CL_DEVICE_IMAGE_SUPPORT))
+        return;
+    info->max_texture_side_2d = lam_min(lam_opencl_number(id, CL_DEVICE_IMAGE2D_MAX_WIDTH),
+                                        lam_opencl_number(id, CL_DEVICE_IMAGE2D_MAX_HEIGHT));
+    info->max_texture_side_3d = lam_min(lam_min(lam_opencl_number(id, CL_DEVICE_IMAGE3D_MAX_WIDTH),
+                                                lam_opencl_number(id, CL_DEVICE_IMAGE3D_MAX_HEIGHT)),
+                                        lam_opencl_number(id, CL_DEVICE_IMAGE3D_MAX_DEPTH));
 }
 
 lam_status lam_opencl_list(const lam_backend *self, lam_device_info *devices, int *count, lam_error *err)

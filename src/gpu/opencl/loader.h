@@ -14,7 +14,12 @@
     X(clCreateContext)              \
     X(clReleaseContext)             \
     X(clCreateBuffer)               \
+    X(clCreateImage)                \
     X(clReleaseMemObject)           \
+    X(clCreateSampler)              \
+    X(clReleaseSampler)             \
+    X(clEnqueueWriteImage)          \
+    X(clEnqueueCopyBufferToImage)   \
     X(clCreateCommandQueue)         \
     X(clReleaseCommandQueue)        \
     X(clFlush)                      \

@@ -25,6 +25,12 @@ struct opencl_queue {
     cl_event end; /* once stopped */
 };
 
+struct opencl_texture {
+    lam_texture base;
+    cl_mem image;
+    cl_sampler sampler;
+};
+
 static inline cl_mem lam_opencl_memory(lam_span span)
 {
     return span.buffer ? ((const struct opencl_buffer *)span.buffer)->memory : NULL;
@@ -53,6 +59,12 @@ lam_status lam_opencl_free_bytes(lam_device *device, int64_t *bytes, lam_error *
 
 /* A property that is an integer of any width, or 0 where the device does not say. */
 int64_t lam_opencl_number(cl_device_id id, cl_device_info property);
+
+/* ---- texture.c ---- */
+
+lam_status lam_opencl_texture_create(lam_texture *base, lam_error *err);
+void lam_opencl_texture_destroy(lam_texture *base);
+lam_status lam_opencl_texture_load(lam_queue *queue, lam_texture *to, lam_texel_source from, lam_error *err);
 
 /* ---- program.c ---- */
 

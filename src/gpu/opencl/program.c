@@ -101,6 +101,14 @@ static lam_status enqueue(lam_queue *queue, cl_kernel kernel, const lam_launch *
         LAM_TRY(LAM_OPENCL(err, clSetKernelArg, kernel, index++, sizeof(cl_mem), &memory));
         LAM_TRY(LAM_OPENCL(err, clSetKernelArg, kernel, index++, sizeof offset, &offset));
     }
+    if (launch->texture) {
+        const struct opencl_texture *texture = (const struct opencl_texture *)launch->texture;
+        cl_float4 scale;
+        lam_texture_scale(launch->texture, scale.s);
+        LAM_TRY(LAM_OPENCL(err, clSetKernelArg, kernel, index++, sizeof(cl_mem), &texture->image));
+        LAM_TRY(LAM_OPENCL(err, clSetKernelArg, kernel, index++, sizeof(cl_sampler), &texture->sampler));
+        LAM_TRY(LAM_OPENCL(err, clSetKernelArg, kernel, index++, sizeof scale, &scale));
+    }
     const size_t threads = launch->kernel->threads, all_threads = threads * launch->blocks;
     return LAM_OPENCL(err, clEnqueueNDRangeKernel, lam_opencl_queue(queue), kernel, 1, NULL, &all_threads,
                       &threads, 0, NULL, NULL);

@@ -176,6 +176,7 @@ static lam_status open_output(lam_attempt *a, lam_volume volume, lam_error *err)
         volume.dtype = (lam_dtype)job->settings.dtype;
     LAM_TRY(job->output.path ? open_file_sink(a, &volume, err) : open_array_sink(a, &volume, err));
     a->goal.out_dtype = a->described.volume.dtype;
+    a->run.must_fit_u8 = job->settings.dtype == LAM_U8;
     memcpy(a->goal.grain, a->described.grain, sizeof a->goal.grain);
     return LAM_OK;
 }

@@ -150,8 +150,9 @@ static lam_status enqueue(pipeline *p, const stride *s, int turn, lam_error *err
     const lam_chain *chain = p->chain;
     lam_queue *queue = p->worker->compute;
     const lam_stage in = stage_of(p, s, 0, p->in[turn], chain->in_dtype, !p->shared->reads_input);
-    const lam_stage out = stage_of(p, s, chain->count, p->out[turn], chain->out_dtype,
-                                   p->shared->sweep->keep != LAM_KEEP_OUTPUT);
+    lam_stage out = stage_of(p, s, chain->count, p->out[turn], chain->out_dtype,
+                             p->shared->sweep->keep != LAM_KEEP_OUTPUT);
+    out.must_fit_u8 = p->run->must_fit_u8 && out.dtype == LAM_U16;
 
     if (p->run->trace)
         LAM_TRY(lam_event_record(p->worker->began[turn], queue, err));
@@ -208,7 +209,7 @@ static lam_status refuse_value(const pipeline *p, const stride *s, lam_faults fa
         [LAM_U8] = "0 to 255",         [LAM_I8] = "-128 to 127",      [LAM_U16] = "0 to 65535",
         [LAM_I16] = "-32768 to 32767", [LAM_F16] = "-65504 to 65504", [LAM_F32] = ""};
     const float value = lam_bits_float(faults.magnitude >> 1 | faults.magnitude << 31);
-    const lam_dtype dtype = p->chain->out_dtype;
+    const lam_dtype dtype = p->run->must_fit_u8 ? LAM_U8 : p->chain->out_dtype;
     int64_t at[3];
     lam_box_locate(planes_of(s, p->chain->count), ~faults.bad_output, at);
     char place[96];

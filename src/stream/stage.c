@@ -102,7 +102,7 @@ static lam_status launch_stage(lam_queue *queue, const lam_kernel *kernel, const
     const stage_params params = {
         .view = stage->window.view,
         .box = lam_region_of(stage->box),
-        .dtype = (int32_t)stage->dtype,
+        .dtype = stage->must_fit_u8 ? STAGE_U8_IN_U16 : (int32_t)stage->dtype,
         .keeps_nonfinite = stage->keeps_nonfinite,
         .runs = (uint32_t)runs,
         .runs_a_row = (uint32_t)runs_a_row,

@@ -14,7 +14,8 @@ typedef struct lam_stage {
     lam_window window;
     lam_box box;
     bool keeps_nonfinite;
-    lam_span faults; /* a lam_faults */
+    bool must_fit_u8; /* although `dtype` is u16 */
+    lam_span faults;  /* a lam_faults */
     const lam_device_info *device;
 } lam_stage;
 

@@ -11,6 +11,7 @@
 #define STAGE_I16 4
 #define STAGE_F16 5
 #define STAGE_F32 6
+#define STAGE_U8_IN_U16 7 /* for a format that has no unsigned bytes */
 
 /* A block takes STAGE_RUNS runs, each up to STAGE_RUN voxels of one row. */
 #define STAGE_RUNS 8
@@ -57,6 +58,7 @@ LAM_INLINE bool stage_fits(float value, int dtype, bool keeps_nonfinite)
 {
     switch (dtype) {
     case STAGE_U8:
+    case STAGE_U8_IN_U16:
         return (value >= -0.5F) & (value < 255.5F);
     case STAGE_I8:
         return (value >= -128.5F) & (value < 127.5F);
@@ -86,6 +88,9 @@ LAM_INLINE uint32_t stage_magnitude(float value)
     switch (dtype) {                                                    \
     case STAGE_U8:                                                      \
         EACH(STAGE_U8, uint8_t, (float), stage_round)                   \
+        break;                                                          \
+    case STAGE_U8_IN_U16:                                               \
+        EACH(STAGE_U8, uint16_t, (float), stage_round)                  \
         break;                                                          \
     case STAGE_I8:                                                      \
         EACH(STAGE_I8, int8_t, (float), stage_round)                    \

@@ -107,8 +107,10 @@ static void put_pass(FILE *to, const json_t *pass, size_t index)
     put_member(to, " (", pass, "cuts");
     put_member(to, "), each up to ", pass, "tile");
     put_member(to, " voxels\n  stride  ", pass, "stride");
-    fprintf(to, " along z\n  reads   %.2f times the voxels it needs\n  device  ",
-            number_at(pass, "read_factor"));
+    fputs(" along z", to);
+    if (number_at(pass, "read_factor") > 0)
+        fprintf(to, "\n  reads   %.2f times the voxels it needs", number_at(pass, "read_factor"));
+    fputs("\n  device  ", to);
     put_bytes(to, number_at(pass, "device_bytes"));
     if (strcmp(text_at(pass, "keeps"), "output") != 0) {
         fputs("\n  keeps   ", to);

@@ -47,8 +47,9 @@ def faults(src: Path, file: Path) -> Iterator[tuple[int, str]]:
                 yield number, f"{layer} may not include from {parts[0]}"
             elif parts[0] == "gpu" and len(parts) > 2:
                 yield number, f"{layer} may not include from the back end {parts[1]}"
-        # A tuned kernel may ask which compiler it is under; the operation around it may not.
-        if layer == "ops" and file.suffix != ".kernel" and (name := BACK_END_OR_FORMAT.search(line)):
+        # GPU code may ask which compiler it is under; the operation around it may not.
+        is_gpu_code = file.name.endswith((".kernel", "_gpu.h"))
+        if layer == "ops" and not is_gpu_code and (name := BACK_END_OR_FORMAT.search(line)):
             yield number, f"an operation may not name {name[0]}"
 
 

@@ -4,7 +4,9 @@
 file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(command ${command_sources})
 target_link_libraries(command PRIVATE lamella)
-target_compile_definitions(command PRIVATE LAM_CHECKS_LEAKS=$<BOOL:${LAMELLA_SANITIZE}>)
+if(LAMELLA_SANITIZE)
+    target_compile_definitions(command PRIVATE LAM_CHECKS_LEAKS)
+endif()
 set_target_properties(command PROPERTIES OUTPUT_NAME lamella)
 
 # Each FOLDER/NAME.c becomes build/FOLDER/NAME. Its target is FOLDER_NAME; FOLDER_programs builds all.

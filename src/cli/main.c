@@ -157,9 +157,11 @@ int main(int argc, char **argv)
     if (status)
         put_error(&err, s.asked.as_json);
 
+#ifndef LAM_CHECKS_LEAKS
     /* The output is safe, and the kernel frees the rest sooner than a GPU driver would. */
-    if (!status && !LAM_CHECKS_LEAKS)
+    if (!status)
         _exit(EXIT_SUCCESS);
+#endif
 
     signals_forget_job();
     lam_job_destroy(s.job);

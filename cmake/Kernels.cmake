@@ -1,9 +1,21 @@
-# Embeds each NAME.kernel as `const lam_module lam_module_NAME`: a fatbin, where there is an nvcc, and OpenCL source.
+# What the back ends need, and their kernels. Each NAME.kernel becomes `const lam_module lam_module_NAME`: a
+# fatbin, where there is an nvcc, and OpenCL source.
 find_path(OPENCL_INCLUDE_DIR CL/cl.h)
 if(NOT OPENCL_INCLUDE_DIR)
     message(FATAL_ERROR "CL/cl.h is missing; install opencl-c-headers")
 endif()
 target_include_directories(lamella SYSTEM PRIVATE ${OPENCL_INCLUDE_DIR})
+
+pkg_check_modules(FFTW REQUIRED IMPORTED_TARGET fftw3f)
+target_link_libraries(lamella PUBLIC PkgConfig::FFTW)
+
+# VkFFT only writes kernels, in 30,000 lines that would take minutes to optimise or to instrument.
+find_path(VKFFT_INCLUDE_DIR vkFFT.h PATH_SUFFIXES vkFFT VkFFT)
+if(VKFFT_INCLUDE_DIR)
+    target_include_directories(lamella SYSTEM PRIVATE ${VKFFT_INCLUDE_DIR})
+    set_source_files_properties(src/gpu/opencl/vkfft.c PROPERTIES
+        COMPILE_DEFINITIONS LAM_HAS_VKFFT=1 COMPILE_OPTIONS "-O0;-g1;-fno-sanitize=all")
+endif()
 
 set(LAMELLA_NVCC "" CACHE STRING "The nvcc that compiles the kernels; empty to look for one, OFF for none")
 set(LAMELLA_NVCC_ARGS "" CACHE STRING "Options in place of nvcc's architectures and optimisation level")
@@ -54,6 +66,8 @@ if(nvcc)
     string(REGEX MATCH "__CUDACC_VER_MAJOR__=([0-9]+)" ignored "${steps}")
     set(cuda_definitions LAM_CUDA_MAJOR=${CMAKE_MATCH_1} LAM_CUDA_OLDEST_CHIP=${oldest_chip})
     message(STATUS "CUDA kernels: ${nvcc}, version ${CMAKE_MATCH_1}, for sm_${oldest_chip} and later")
+    string(REGEX MATCH "INCLUDES=\"-I([^\"]+)\"" ignored "${steps}")
+    set(cuda_include_dir ${CMAKE_MATCH_1}) # for the tests alone
 else()
     set(cuda_definitions LAM_CUDA_MAJOR=0 LAM_CUDA_OLDEST_CHIP=0)
     message(STATUS "CUDA kernels: none, for want of nvcc")

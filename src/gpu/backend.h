@@ -11,6 +11,8 @@
 
 #include "gpu/texture.h"
 
+typedef struct lam_fft_engine lam_fft_engine; /* gpu/fft_engine.h */
+
 struct lam_device {
     const lam_backend *backend;
     lam_device_info info;
@@ -25,6 +27,7 @@ struct lam_device {
     pthread_mutex_t load_lock;
     struct loaded_module *modules;
     _Atomic(struct loaded_kernel *) kernels;
+    _Atomic(struct lam_fft_plan *) ffts;
 };
 
 struct lam_buffer {
@@ -58,6 +61,7 @@ typedef struct lam_texel_source {
 struct lam_backend {
     const char *name;
     size_t device_size, buffer_size, queue_size, event_size, texture_size;
+    const lam_fft_engine *fft;
 
     /* Fills in all but `backend` and `index`, in zeroed structs. */
     lam_status (*list)(const lam_backend *self, lam_device_info *devices, int *count, lam_error *err);
@@ -128,6 +132,7 @@ lam_status lam_device_outcome(lam_device *device, lam_status status, lam_error *
 bool lam_device_may_release(lam_device *device);
 
 void lam_device_unload_kernels(lam_device *device);
+void lam_device_unload_ffts(lam_device *device);
 
 /* Whether `span` lies inside a buffer of `device`. */
 bool lam_span_is_on(lam_span span, const lam_device *device);

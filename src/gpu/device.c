@@ -112,6 +112,7 @@ void lam_device_close(lam_device *device)
     if (!device || !lam_device_may_release(device))
         return;
     assert(!device->queues);
+    lam_device_unload_ffts(device);
     lam_device_unload_kernels(device);
     device->backend->close(device);
     pthread_mutex_destroy(&device->load_lock);

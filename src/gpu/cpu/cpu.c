@@ -9,6 +9,7 @@
 
 #include "core/box.h"
 #include "core/host.h"
+#include "gpu/fft_engine.h"
 
 enum {
     HUGE_PAGE_BYTES = 2 << 20,
@@ -100,12 +101,6 @@ static lam_status cpu_open(lam_device *base, int threads, lam_error *err)
     base->info.processors = threads;
     LAM_TRY(lam_cpu_isa(&device->isa, err));
 
-    void *shared = mmap(NULL, (size_t)threads * LAM_CPU_SHARED_BYTES, PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (shared == MAP_FAILED)
-        return lam_fail(err, LAM_ERR_MEMORY, "out of host memory for %d threads; lower --threads", threads);
-    device->shared = shared;
-
     /* Threads inherit their creator's rounding, and a host program may well flush denormals. */
     fenv_t callers;
     fegetenv(&callers);
@@ -119,8 +114,9 @@ static void cpu_close(lam_device *base)
 {
     struct cpu_device *device = (struct cpu_device *)base;
     lam_team_destroy(device->team);
-    if (device->shared)
-        munmap(device->shared, (size_t)base->info.processors * LAM_CPU_SHARED_BYTES);
+    for (int bits = 0; bits <= LAM_CPU_SHARED_BITS; bits++)
+        if (device->shared[bits])
+            munmap(device->shared[bits], (size_t)base->info.processors << bits);
     pthread_mutex_destroy(&device->team_lock);
     pthread_mutex_destroy(&device->lock);
 }
@@ -177,9 +173,9 @@ static char *address_of(lam_span span)
     return span.buffer ? span.buffer->host + span.offset : NULL;
 }
 
-static void memory_step(const cpu_work *work, int64_t index, void *shared)
+static void memory_step(const cpu_work *work, int64_t index, int lane)
 {
-    (void)shared;
+    (void)lane;
     const int64_t start = index * PIECE_BYTES, bytes = lam_min(PIECE_BYTES, work->memory.bytes - start);
     if (work->memory.from) {
         memcpy(work->memory.to + start, work->memory.from + start, bytes);
@@ -210,9 +206,9 @@ static lam_status cpu_fill(lam_queue *queue, lam_span span, uint32_t word, lam_e
     return enqueue_memory(queue, span, NULL, word, err);
 }
 
-static void texture_step(const cpu_work *work, int64_t index, void *shared)
+static void texture_step(const cpu_work *work, int64_t index, int lane)
 {
-    (void)index, (void)shared;
+    (void)index, (void)lane;
     lam_texels_copy(work->texture.to, work->texture.from, work->texture.pitch, work->texture.rows);
 }
 
@@ -223,20 +219,41 @@ static lam_status cpu_texture_load(lam_queue *queue, lam_texture *to, lam_texel_
     return lam_cpu_enqueue(queue, &work, err);
 }
 
-static void launch_step(const cpu_work *work, int64_t index, void *shared)
+static void launch_step(const cpu_work *work, int64_t index, int lane)
 {
     lam_block block = work->launch.block;
     block.params = work->launch.params;
-    block.shared = shared;
+    block.shared = (char *)block.shared + lane * work->launch.lane_bytes;
     block.index = index;
     work->launch.code(&block);
+}
+
+/* Earlier launches may be running in the smaller sizes, so those stay. */
+static lam_status find_shared(struct cpu_device *device, int64_t bytes, cpu_work *work, lam_error *err)
+{
+    int bits = 16;
+    while ((int64_t)1 << bits < bytes)
+        bits++;
+    pthread_mutex_lock(&device->lock);
+    if (!device->shared[bits]) {
+        void *memory = mmap(NULL, (size_t)device->base.info.processors << bits, PROT_READ | PROT_WRITE,
+                            MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        device->shared[bits] = memory == MAP_FAILED ? NULL : memory;
+    }
+    work->launch.block.shared = device->shared[bits];
+    work->launch.lane_bytes = (int64_t)1 << bits;
+    pthread_mutex_unlock(&device->lock);
+    return work->launch.block.shared ? LAM_OK
+                                     : lam_fail(err, LAM_ERR_MEMORY, "out of host memory; lower --threads");
 }
 
 static lam_status cpu_launch(lam_queue *queue, void *entry, const lam_launch *launch, lam_error *err)
 {
     (void)entry;
-    const lam_isa isa = ((struct cpu_device *)queue->device)->isa;
-    cpu_work work = {launch_step, launch->blocks, true, .launch.code = lam_cpu_variant(launch->kernel, isa)};
+    struct cpu_device *device = (struct cpu_device *)queue->device;
+    cpu_work work = {launch_step, launch->blocks, true,
+                     .launch.code = lam_cpu_variant(launch->kernel, device->isa)};
+    LAM_TRY(find_shared(device, launch->kernel->shared_bytes, &work, err));
     for (int i = 0; i < LAM_MAX_SPANS; i++)
         work.launch.block.spans[i] = address_of(launch->args[i].span);
     if (launch->texture)
@@ -253,6 +270,7 @@ const lam_backend lam_backend_cpu = {
     .queue_size = sizeof(struct cpu_queue),
     .event_size = sizeof(struct cpu_event),
     .texture_size = sizeof(lam_texture),
+    .fft = &lam_fft_fftw,
     .list = cpu_list,
     .open = cpu_open,
     .close = cpu_close,

@@ -5,8 +5,8 @@
 #include "core/team.h"
 #include "gpu/backend.h"
 
-/* Of address space for each lane: only the pages that kernels touch cost memory. */
-#define LAM_CPU_SHARED_BYTES (64 << 20)
+#define LAM_CPU_SHARED_BITS 26
+#define LAM_CPU_SHARED_BYTES (1 << LAM_CPU_SHARED_BITS)
 
 /* A point in a queue. Events and commands share it, and the last to let go frees it. */
 struct cpu_mark;
@@ -14,10 +14,10 @@ struct cpu_mark;
 struct cpu_device {
     lam_device base;
     lam_isa isa;
-    pthread_mutex_t lock;      /* over the queues' lists and all marks */
+    pthread_mutex_t lock;      /* over the queues' lists, all marks and `shared` */
     pthread_mutex_t team_lock; /* held for a whole loop */
     lam_team *team;
-    char *shared; /* info.shared_bytes for each lane */
+    char *shared[LAM_CPU_SHARED_BITS + 1]; /* 2^index bytes for each lane, mapped when first wanted */
 };
 
 struct cpu_queue {
@@ -37,7 +37,7 @@ struct cpu_event {
 /* A loop whose steps may run in any order, on any lane. */
 typedef struct cpu_work cpu_work;
 struct cpu_work {
-    void (*step)(const cpu_work *work, int64_t index, void *shared);
+    void (*step)(const cpu_work *work, int64_t index, int lane);
     int64_t steps;
     bool needs_team; /* else the queue's thread runs it alone, beside other queues' kernels */
     union {
@@ -55,6 +55,7 @@ struct cpu_work {
         struct {
             lam_cpu_kernel *code;
             lam_block block;
+            int64_t lane_bytes; /* from one lane's shared memory to the next */
             _Alignas(16) char params[LAM_MAX_PARAMS_BYTES];
         } launch;
     };

@@ -57,8 +57,7 @@ static lam_status run_step(void *context, int64_t index, int lane, lam_error *er
     const cpu_work *work = pair[1];
     if (atomic_load(&queue->is_stopping))
         return lam_fail(err, LAM_ERR_CANCELLED, "cancelled");
-    const struct cpu_device *device = device_of(queue->base.device);
-    work->step(work, index, device->shared + lane * device->base.info.shared_bytes);
+    work->step(work, index, lane);
     return LAM_OK;
 }
 
@@ -66,7 +65,7 @@ static void run_work(struct cpu_queue *queue, cpu_work *work)
 {
     if (!work->needs_team) {
         for (int64_t index = 0; index < work->steps && !atomic_load(&queue->is_stopping); index++)
-            work->step(work, index, NULL);
+            work->step(work, index, 0);
         return;
     }
     struct cpu_device *device = device_of(queue->base.device);

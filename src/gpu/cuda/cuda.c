@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "gpu/fft_engine.h"
+
 struct cuda_event {
     lam_event base;
     CUevent handle;
@@ -225,6 +227,7 @@ const lam_backend lam_backend_cuda = {
     .queue_size = sizeof(struct cuda_queue),
     .event_size = sizeof(struct cuda_event),
     .texture_size = sizeof(struct cuda_texture),
+    .fft = &lam_fft_cufft,
     .list = lam_cuda_list,
     .open = cuda_open,
     .close = cuda_close,

@@ -38,6 +38,9 @@
     X(clBuildProgram)               \
     X(clGetProgramBuildInfo)        \
     X(clReleaseProgram)             \
+    X(clCreateProgramWithBinary)    \
+    X(clGetProgramInfo)             \
+    X(clCreateSubBuffer)            \
     X(clCreateKernel)               \
     X(clSetKernelArg)               \
     X(clReleaseKernel)

@@ -1,5 +1,6 @@
 #include "gpu/opencl/opencl.h"
 
+#include "gpu/fft_engine.h"
 #include "gpu/opencl/fill.h"
 #include "gpu/pace.h"
 
@@ -66,9 +67,9 @@ static void opencl_close(lam_device *base)
 
 /* ---- Memory ---- */
 
-lam_status lam_opencl_finish_chore(const struct opencl_device *device, cl_event chore, lam_error *err)
+lam_status lam_opencl_finish(cl_command_queue queue, cl_event chore, lam_error *err)
 {
-    lam_status status = LAM_OPENCL(err, clFlush, device->chores);
+    lam_status status = LAM_OPENCL(err, clFlush, queue);
     lam_pace pace = lam_pace_start();
     for (bool has_ended = false; !status && !(status = poll(chore, &has_ended, err)) && !has_ended;) {
         if (pace.waited > chore_seconds)
@@ -90,7 +91,7 @@ static lam_status pin(struct opencl_device *device, struct opencl_buffer *buffer
     LAM_TRY(LAM_OPENCL_NEW(buffer->mapping, err, clEnqueueMapBuffer, device->chores, buffer->memory, CL_FALSE,
                            CL_MAP_READ | CL_MAP_WRITE, 0, bytes, 0, NULL, &chore));
     buffer->base.host = buffer->mapping + -(uintptr_t)buffer->mapping % HOST_ALIGN;
-    return lam_opencl_finish_chore(device, chore, err);
+    return lam_opencl_finish(device->chores, chore, err);
 }
 
 /* Drivers find the memory at a buffer's first use, which must not be in the middle of a job. */
@@ -103,7 +104,7 @@ static lam_status allocate(struct opencl_device *device, struct opencl_buffer *b
     atomic_fetch_add(&device->allocated_bytes, buffer->base.bytes);
     LAM_TRY(LAM_OPENCL(err, clEnqueueWriteBuffer, device->chores, buffer->memory, CL_FALSE,
                        buffer->base.bytes - 1, 1, &byte, 0, NULL, &chore));
-    return lam_opencl_finish_chore(device, chore, err);
+    return lam_opencl_finish(device->chores, chore, err);
 }
 
 static lam_status opencl_buffer_create(lam_buffer *buffer, lam_error *err)
@@ -121,7 +122,7 @@ static void opencl_buffer_destroy(lam_buffer *base)
     cl_event chore;
     if (buffer->mapping &&
         !lam_opencl.clEnqueueUnmapMemObject(device->chores, buffer->memory, buffer->mapping, 0, NULL, &chore))
-        (void)lam_opencl_finish_chore(device, chore, NULL);
+        (void)lam_opencl_finish(device->chores, chore, NULL);
     if (base->memory == LAM_MEMORY_DEVICE)
         atomic_fetch_sub(&device->allocated_bytes, base->bytes);
     lam_opencl.clReleaseMemObject(buffer->memory);
@@ -231,6 +232,7 @@ const lam_backend lam_backend_opencl = {
     .queue_size = sizeof(struct opencl_queue),
     .event_size = sizeof(struct opencl_event),
     .texture_size = sizeof(struct opencl_texture),
+    .fft = &lam_fft_vkfft,
     .list = lam_opencl_list,
     .open = opencl_open,
     .close = opencl_close,

@@ -47,8 +47,8 @@ static inline lam_status lam_opencl_flush(const lam_queue *queue, lam_error *err
     return LAM_OPENCL(err, clFlush, lam_opencl_queue(queue));
 }
 
-/* Waits for a command in the queue of chores, and releases its event. */
-lam_status lam_opencl_finish_chore(const struct opencl_device *device, cl_event chore, lam_error *err);
+/* Waits, within a deadline, for a command of the back end's own, and releases its event. */
+lam_status lam_opencl_finish(cl_command_queue queue, cl_event chore, lam_error *err);
 
 /* ---- devices.c ---- */
 

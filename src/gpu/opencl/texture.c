@@ -33,7 +33,7 @@ lam_status lam_opencl_texture_create(lam_texture *base, lam_error *err)
     cl_event chore;
     LAM_TRY(LAM_OPENCL(err, clEnqueueWriteImage, device->chores, texture->image, CL_FALSE, origin,
                        (size_t[3]){1, 1, 1}, 0, 0, &texel, 0, NULL, &chore));
-    return lam_opencl_finish_chore(device, chore, err);
+    return lam_opencl_finish(device->chores, chore, err);
 }
 
 void lam_opencl_texture_destroy(lam_texture *base)

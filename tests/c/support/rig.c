@@ -109,7 +109,7 @@ test_rig *rig_open(const lam_backend *backend, int index)
     return rig;
 }
 
-static void release_buffers(test_rig *rig)
+void rig_release(test_rig *rig)
 {
     while (rig->buffer_count > 0)
         lam_buffer_destroy(rig->buffers[--rig->buffer_count]);
@@ -118,7 +118,7 @@ static void release_buffers(test_rig *rig)
 void rig_close(test_rig *rig)
 {
     lam_queue_destroy(rig->queue);
-    release_buffers(rig);
+    rig_release(rig);
     lam_event_destroy(rig->event);
     lam_device_close(rig->device);
     free(rig);
@@ -200,7 +200,7 @@ static int end_group(void **state)
 static int end_test(void **state)
 {
     rig_finish(*state);
-    release_buffers(*state);
+    rig_release(*state);
     if (current.sim && sim_problem(current.sim))
         fail_msg("%s", sim_problem(current.sim));
     return 0;

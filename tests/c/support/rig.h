@@ -27,8 +27,9 @@ void rig_close(test_rig *rig);
  * it; where that is set, no others run. Returns the number of failures. */
 int rig_run_everywhere(const struct CMUnitTest *tests, size_t count);
 
-/* Memory that lasts until the rig closes. */
+/* Memory that lasts until the test ends, or rig_release(). */
 lam_span rig_take(test_rig *rig, lam_memory memory, int64_t bytes);
+void rig_release(test_rig *rig);
 
 /* These three wait for the rig's queue. The result of a download is pinned memory of the rig's. */
 void rig_finish(test_rig *rig);

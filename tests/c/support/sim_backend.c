@@ -5,6 +5,7 @@
 
 #include "core/box.h"
 #include "gpu/cpu/cpu.h"
+#include "gpu/fft_engine.h"
 #include "support/check.h"
 #include "support/sim_parts.h"
 
@@ -386,6 +387,7 @@ const lam_backend sim_table = {
     .queue_size = sizeof(struct sim_queue),
     .event_size = sizeof(struct sim_event),
     .texture_size = sizeof(struct sim_texture),
+    .fft = &lam_fft_fftw,
     .list = sim_list,
     .open = sim_open,
     .close = sim_close,

@@ -1,0 +1,215 @@
+/* The checked layer: Fourier transforms.
+ *
+ * GPU libraries choose their algorithm by the size and alignment of a batch, and may pack two real rows into
+ * one complex transform, which mixes their rounding. So they are shown only complex rows, in work memory, in
+ * batches whose size follows from the length. */
+#include <stdlib.h>
+
+#include "core/box.h"
+#include "gpu/fft_engine.h"
+#include "gpu/fft_rows.h"
+
+enum {
+    BATCH_POINTS = 1 << 19, /* outweighs its launches, and stays in a card's cache between them */
+    MOST_ROWS = 4096,       /* so that short rows need little memory */
+};
+
+extern const lam_module lam_module_fft_rows;
+static const lam_kernel pack = {"lam_fft_pack", &lam_module_fft_rows, LAM_FFT_THREADS};
+static const lam_kernel unpack = {"lam_fft_unpack", &lam_module_fft_rows, LAM_FFT_THREADS};
+
+/* ---- Sizes ---- */
+
+static int64_t batch_rows(int64_t length)
+{
+    return lam_min(lam_max(BATCH_POINTS / length, 1), MOST_ROWS);
+}
+
+static int64_t batch_bytes(int64_t length)
+{
+    return lam_round_up(batch_rows(length) * length * 2 * (int64_t)sizeof(float), LAM_FFT_ALIGN);
+}
+
+/* cuFFT documents eight times the data as its worst case; VkFFT's padding for Bluestein's method is less. */
+static int64_t spare_bytes(int64_t length)
+{
+    return 8 * batch_bytes(length);
+}
+
+int64_t lam_fft_work_bytes(const lam_device_info *device, int64_t length)
+{
+    return device->runs_cpu_kernels ? 0 : LAM_FFT_ALIGN + batch_bytes(length) + spare_bytes(length);
+}
+
+/* ---- Plans ---- */
+
+lam_status lam_fft_available(const lam_backend *backend, lam_error *err)
+{
+    return backend->fft->check ? backend->fft->check(err) : LAM_OK;
+}
+
+static void destroy_plan(lam_fft_plan *plan)
+{
+    plan->device->backend->fft->destroy(plan);
+    pthread_mutex_destroy(&plan->lock);
+    free(plan);
+}
+
+void lam_device_unload_ffts(lam_device *device)
+{
+    for (lam_fft_plan *plan = atomic_load(&device->ffts), *next; plan; plan = next) {
+        next = plan->next;
+        destroy_plan(plan);
+    }
+}
+
+static lam_fft_plan *find_plan(lam_device *device, int64_t length)
+{
+    lam_fft_plan *plan = atomic_load(&device->ffts);
+    while (plan && plan->length != length)
+        plan = plan->next;
+    return plan;
+}
+
+static lam_status make_plan(lam_device *device, int64_t length, lam_error *err)
+{
+    const lam_fft_engine *engine = device->backend->fft;
+    lam_fft_plan *plan = calloc(1, engine->plan_size);
+    if (!plan)
+        return lam_fail_memory(err, "its plan");
+    *plan =
+        (lam_fft_plan){atomic_load(&device->ffts), device, length, batch_rows(length), spare_bytes(length)};
+    pthread_mutex_init(&plan->lock, NULL);
+
+    /* The transform of one point is that point, which not every GPU library will plan. */
+    const lam_status status = engine->run_batch && length == 1 ? LAM_OK : engine->plan(plan, err);
+    if (status)
+        destroy_plan(plan);
+    else
+        atomic_store(&device->ffts, plan);
+    return status;
+}
+
+static lam_status get_plan(lam_device *device, int64_t length, lam_fft_plan **plan, lam_error *err)
+{
+    if ((*plan = find_plan(device, length)))
+        return LAM_OK;
+    LAM_REQUIRE(length > 0, err, "it is empty");
+    if (length > LAM_FFT_MAX_LENGTH)
+        return lam_fail(err, LAM_ERR_USAGE, "the longest is %d; crop or bin that axis first",
+                        LAM_FFT_MAX_LENGTH);
+    LAM_TRY(lam_fft_available(device->backend, err));
+
+    pthread_mutex_lock(&device->load_lock);
+    const lam_status status = find_plan(device, length) ? LAM_OK : make_plan(device, length, err);
+    pthread_mutex_unlock(&device->load_lock);
+    *plan = find_plan(device, length);
+    return status;
+}
+
+static lam_status outcome(lam_device *device, int64_t length, lam_status status, lam_error *cause,
+                          lam_error *err)
+{
+    if (status)
+        lam_error_prefix(cause, "FFT of length %lld", (long long)length);
+    return lam_device_outcome(device, status, cause, err);
+}
+
+lam_status lam_fft_load(lam_device *device, int64_t length, lam_error *err)
+{
+    LAM_TRY(lam_device_check(device, err));
+    lam_fft_plan *plan;
+    lam_error cause;
+    LAM_TRY(outcome(device, length, get_plan(device, length, &plan, &cause), &cause, err));
+    if (!device->backend->fft->run_batch)
+        return LAM_OK;
+    LAM_TRY(lam_kernel_load(device, &pack, err));
+    return lam_kernel_load(device, &unpack, err);
+}
+
+/* ---- Transforms ---- */
+
+/* Moves a batch, from row `first` on, into `data` or out of it. */
+static lam_status move_rows(lam_queue *queue, const lam_fft *fft, int64_t first, lam_span data,
+                            bool is_inward, lam_error *err)
+{
+    const lam_fft_rows *rows = is_inward ? &fft->from : &fft->to;
+    const int64_t batch = batch_rows(fft->length), skipped = first * rows->pitch * (int64_t)sizeof(float);
+    const struct lam_fft_rows_params params = {rows->pitch, (int32_t)fft->length,
+                                               (int32_t)lam_min(batch, fft->rows - first), (int32_t)batch,
+                                               fft->direction == LAM_FFT_INVERSE};
+    const int64_t points = fft->length * (is_inward ? batch : params.rows);
+    const lam_launch launch = {
+        .kernel = is_inward ? &pack : &unpack,
+        .blocks = (points + LAM_FFT_THREADS - 1) / LAM_FFT_THREADS,
+        .params = &params,
+        .params_bytes = sizeof params,
+        .args = {{lam_span_part(rows->span, skipped, rows->span.bytes - skipped),
+                  is_inward ? LAM_READ : LAM_WRITE},
+                 {data, is_inward ? LAM_WRITE : LAM_READ}},
+    };
+    return lam_launch_bare(queue, &launch, err);
+}
+
+static lam_status run_batches(lam_queue *queue, lam_fft_plan *plan, const lam_fft *fft, lam_error *err)
+{
+    const int64_t start = lam_round_up(fft->work.offset, LAM_FFT_ALIGN) - fft->work.offset;
+    const lam_span data = lam_span_part(fft->work, start, batch_bytes(fft->length));
+    const lam_span spare = lam_span_part(fft->work, start + data.bytes, plan->spare_bytes);
+    for (int64_t first = 0; first < fft->rows; first += plan->batch) {
+        LAM_TRY(move_rows(queue, fft, first, data, true, err));
+        if (fft->length > 1) {
+            pthread_mutex_lock(&plan->lock);
+            const lam_status status = queue->device->backend->fft->run_batch(queue, plan, data, spare, err);
+            pthread_mutex_unlock(&plan->lock);
+            LAM_TRY(status);
+        }
+        LAM_TRY(move_rows(queue, fft, first, data, false, err));
+    }
+    return LAM_OK;
+}
+
+static bool is_device_memory(lam_span span, const lam_device *device)
+{
+    return lam_span_is_on(span, device) && span.buffer->memory == LAM_MEMORY_DEVICE && span.offset % 4 == 0;
+}
+
+static bool holds(lam_fft_rows rows, int64_t count, int64_t floats, const lam_device *device)
+{
+    return is_device_memory(rows.span, device) && rows.pitch >= floats &&
+           (count - 1) * rows.pitch + floats <= rows.span.bytes / (int64_t)sizeof(float);
+}
+
+static lam_status check_and_run(lam_queue *queue, const lam_fft *fft, lam_error *err)
+{
+    lam_device *device = queue->device;
+    lam_fft_plan *plan;
+    LAM_TRY(get_plan(device, fft->length, &plan, err));
+    LAM_REQUIRE(fft->rows >= 0, err, "it has %lld rows", (long long)fft->rows);
+    if (fft->rows == 0)
+        return LAM_OK;
+
+    const bool is_forward = fft->direction == LAM_FFT_FORWARD;
+    LAM_REQUIRE(holds(is_forward ? fft->from : fft->to, fft->rows, fft->length, device) &&
+                    holds(is_forward ? fft->to : fft->from, fft->rows, 2 * lam_fft_bins(fft->length), device),
+                err, "its rows do not fit their span");
+    LAM_REQUIRE(!lam_spans_overlap(fft->from.span, fft->to.span) ||
+                    (fft->from.span.offset == fft->to.span.offset && fft->from.pitch == fft->to.pitch),
+                err, "its input and output overlap");
+    if (device->backend->fft->run)
+        return device->backend->fft->run(queue, plan, fft, err);
+
+    LAM_REQUIRE(is_device_memory(fft->work, device) &&
+                    fft->work.bytes >= lam_fft_work_bytes(&device->info, fft->length) &&
+                    !lam_spans_overlap(fft->work, fft->from.span) &&
+                    !lam_spans_overlap(fft->work, fft->to.span),
+                err, "it lacks work memory of its own");
+    return run_batches(queue, plan, fft, err);
+}
+
+lam_status lam_queue_fft(lam_queue *queue, const lam_fft *fft, lam_error *err)
+{
+    LAM_TRY(lam_device_check(queue->device, err));
+    lam_error cause;
+    return outcome(queue->device, fft->length, check_and_run(queue, fft, &cause), &cause, err);
+}

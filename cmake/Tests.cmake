@@ -34,3 +34,14 @@ foreach(source IN LISTS tests)
     add_test(NAME ${name} COMMAND ${name})
     set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT LOCPATH=${locales})
 endforeach()
+
+# A stand-in for NVIDIA's driver. It is compiled against the toolkit's headers, which so judge our declarations.
+if(nvcc)
+    add_library(mock_cuda SHARED EXCLUDE_FROM_ALL tests/c/mock/driver.c)
+    target_include_directories(mock_cuda SYSTEM PRIVATE ${cuda_include_dir})
+    set_target_properties(mock_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1 C_VISIBILITY_PRESET default
+        LIBRARY_OUTPUT_DIRECTORY tests/mock)
+    target_link_libraries(test_cuda PRIVATE mock_cuda)
+    target_link_options(test_cuda PRIVATE -Wl,--disable-new-dtags) # ahead of a real one in LD_LIBRARY_PATH
+endif()
+target_compile_definitions(test_cuda PRIVATE ${cuda_definitions})

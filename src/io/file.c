@@ -15,6 +15,8 @@
 enum {
     MAX_GAP_BYTES = 4096, /* copying this much in vain costs about as much as another system call */
     ROWS_PER_CALL = 256,
+    MIN_WRITE_BACK_BYTES = 256 << 10, /* shorter runs share their pages with neighbours yet to come */
+    PAGE_BYTES = 4096,
 };
 
 static const char *cure_for(int code)
@@ -99,6 +101,30 @@ int lam_write_fully(int fd, int64_t offset, int64_t bytes, const void *from)
     return 0;
 }
 
+int lam_write_rows(int fd, lam_rows rows, const void *from, bool writes_back)
+{
+    rows = lam_rows_join(rows);
+    for (int64_t row = 0; row < rows.count; row++) {
+        const int code = lam_write_fully(fd, rows.offset + row * rows.file_pitch, rows.bytes,
+                                         (const char *)from + row * rows.memory_pitch);
+        if (code)
+            return code;
+    }
+    /* The disk then works while we do, and the final flush is short. That flush reports any error. */
+    if (writes_back && rows.bytes >= MIN_WRITE_BACK_BYTES) {
+        const int64_t start = lam_round_up(rows.offset, PAGE_BYTES);
+        sync_file_range(fd, start, lam_round_down(lam_rows_end(rows), PAGE_BYTES) - start,
+                        SYNC_FILE_RANGE_WRITE);
+    }
+    return 0;
+}
+
+void *lam_grow(void *array, int64_t count, size_t unit)
+{
+    const bool is_full = (count & (count - 1)) == 0;
+    return is_full ? realloc(array, lam_max(1, 2 * count) * unit) : array;
+}
+
 /* Reads `count` rows in one call, with the gaps sent to a bin. Returns whether all of it came. */
 static bool read_across_gaps(int fd, int64_t offset, int count, const lam_rows *rows, char *to)
 {
@@ -118,10 +144,8 @@ lam_status lam_file_read_rows(const lam_file *file, lam_rows rows, void *to, lam
 {
     rows = lam_rows_join(rows);
     int fd = file->fd;
-    if (file->inflater) {
-        const int64_t end = rows.offset + (rows.count - 1) * rows.file_pitch + rows.bytes;
-        LAM_TRY(lam_inflater_reach(file->inflater, end, &fd, err));
-    }
+    if (file->inflater)
+        LAM_TRY(lam_inflater_reach(file->inflater, lam_rows_end(rows), &fd, err));
     const bool is_dense = rows.file_pitch - rows.bytes <= MAX_GAP_BYTES;
     for (int64_t row = 0; row < rows.count;) {
         const int64_t offset = rows.offset + row * rows.file_pitch;
@@ -155,6 +179,14 @@ lam_status lam_check_same_contents(const struct stat *before, const struct stat 
         return LAM_OK;
     return lam_fail(err, LAM_ERR_IO, "%s: changed during the run; run again once nothing is writing to it",
                     name);
+}
+
+lam_status lam_check_path_unchanged(const struct stat *before, const char *path, lam_error *err)
+{
+    struct stat now;
+    if (stat(path, &now) || !lam_is_same_file(before, &now))
+        now = (struct stat){.st_size = -1};
+    return lam_check_same_contents(before, &now, path, err);
 }
 
 lam_status lam_file_check_unchanged(const lam_file *file, lam_error *err)

@@ -29,6 +29,11 @@ static inline lam_rows lam_one_row(int64_t offset, int64_t bytes)
     return (lam_rows){offset, 1, bytes, bytes, bytes};
 }
 
+static inline int64_t lam_rows_end(lam_rows rows)
+{
+    return rows.offset + (rows.count - 1) * rows.file_pitch + rows.bytes;
+}
+
 /* The same bytes as a single row, if there is no gap on either side. */
 static inline lam_rows lam_rows_join(lam_rows rows)
 {
@@ -59,6 +64,9 @@ lam_status lam_file_check_unchanged(const lam_file *file, lam_error *err);
 lam_status lam_check_same_contents(const struct stat *before, const struct stat *now, const char *name,
                                    lam_error *err);
 
+/* Likewise for a file that is not held open, and so may also have been replaced. */
+lam_status lam_check_path_unchanged(const struct stat *before, const char *path, lam_error *err);
+
 static inline bool lam_is_same_file(const struct stat *a, const struct stat *b)
 {
     return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
@@ -71,8 +79,12 @@ uint64_t lam_hash_file(uint64_t hash, const struct stat *status);
 /* Reads until done or at the file's end. Returns the count, or -1 with errno set. */
 int64_t lam_read_fully(int fd, int64_t offset, int64_t bytes, void *to);
 
-/* Returns 0 or an errno value. */
+/* These return 0 or an errno value. `writes_back` sends long runs on their way to the disk at once. */
 int lam_write_fully(int fd, int64_t offset, int64_t bytes, const void *from);
+int lam_write_rows(int fd, lam_rows rows, const void *from, bool writes_back);
+
+/* Makes room for one more in an array of `count` that only ever grew this way. NULL leaves it as it was. */
+void *lam_grow(void *array, int64_t count, size_t unit);
 
 /* Refuses a length beyond the process's limit, which a write would answer with a fatal signal. */
 lam_status lam_check_file_limit(int64_t bytes, const char *name, lam_error *err);

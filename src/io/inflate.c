@@ -36,7 +36,6 @@ static bool starts_member(const unsigned char *bytes, int64_t count, bool is_bzi
 {
     if (count < 10)
         return false;
-    /* An MRC file starts with its width, which can spell the first bytes of either signature. */
     if (is_bzip2)
         return !memcmp(bytes, "BZh", 3) && bytes[3] >= '1' && bytes[3] <= '9';
     return !memcmp(bytes, "\x1f\x8b\x08", 3);

@@ -99,14 +99,10 @@ static void compact(lam_box_list *list)
 
 static bool append(lam_box_list *list, lam_box box)
 {
-    if (list->count == list->capacity) {
-        const int64_t capacity = lam_max(BATCH, 2 * list->capacity);
-        lam_box *boxes = realloc(list->boxes, capacity * sizeof *boxes);
-        if (!boxes)
-            return false;
-        list->boxes = boxes;
-        list->capacity = capacity;
-    }
+    lam_box *boxes = lam_grow(list->boxes, list->count, sizeof *boxes);
+    if (!boxes)
+        return false;
+    list->boxes = boxes;
     list->boxes[list->count++] = box;
     return true;
 }

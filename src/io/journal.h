@@ -11,7 +11,7 @@ typedef struct lam_journal_key {
 
 typedef struct lam_box_list {
     lam_box *boxes; /* release with free() */
-    int64_t count, capacity;
+    int64_t count;
 } lam_box_list;
 
 /* Reads the journal of a volume of `size`. Returns NULL, or else why it is of no use, with `held` empty. */

@@ -38,7 +38,7 @@ static lam_status output_commit(lam_sink *sink, lam_error *err)
     output->is_sound = code == 0;
     if (code)
         return lam_fail_system(err, code, sink->name, "write");
-    return lam_target_publish(&output->target, output->may_replace, writer->is_obsolete, err);
+    return lam_target_publish(&output->target, output->may_replace, output->is_obsolete, err);
 }
 
 static bool output_close(lam_sink *sink, bool keep_progress)

@@ -9,7 +9,6 @@
 
 #define LAM_HDF5_EXTENSIONS ".h5 .hdf5 .hdf .he5 .nxs .nx .nx5"
 #define LAM_TIFF_EXTENSIONS ".tif .tiff"
-#define LAM_RAW_EXTENSIONS ".raw .bin .vol"
 
 typedef struct lam_path {
     const char *whole;

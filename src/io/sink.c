@@ -10,17 +10,36 @@ static const struct {
 } formats[] = {
     {".mrc .map .rec .mrcs .st .ali .ccp4", &lam_mrc_writer},
     {LAM_TIFF_EXTENSIONS, &lam_tiff_writer},
+    {LAM_HDF5_EXTENSIONS, &lam_hdf5_writer},
+    {".npy", &lam_npy_writer},
+    {".raw .bin .vol", &lam_raw_writer},
 };
 
-static lam_status choose_writer(const lam_path *path, const lam_writer **writer, lam_error *err)
+static const lam_writer *writer_for(const char *file)
 {
-    for (int i = 0; i < LAM_COUNT(formats); i++) {
-        *writer = formats[i].writer;
-        if (lam_path_has_extension(path->file, formats[i].extensions))
-            return LAM_OK;
-    }
-    return lam_fail(err, LAM_ERR_USAGE,
-                    "%s: the extension names no format that lamella writes; use .mrc or .tif", path->whole);
+    for (int i = 0; i < LAM_COUNT(formats); i++)
+        if (lam_path_has_extension(file, formats[i].extensions))
+            return formats[i].writer;
+    struct stat found;
+    const bool is_folder = !*lam_path_extension(file) || (stat(file, &found) == 0 && S_ISDIR(found.st_mode));
+    return is_folder ? &lam_folder_writer : NULL;
+}
+
+static lam_status choose_writer(const lam_path *path, const lam_sink_params *params,
+                                const lam_writer **writer, lam_error *err)
+{
+    *writer = writer_for(path->file);
+    if (!*writer)
+        return lam_fail(err, LAM_ERR_USAGE,
+                        "%s: the extension names no format that lamella writes; use .mrc, .tif, "
+                        ".h5, .nxs, .npy or .raw, or end with / for a folder of slices",
+                        path->whole);
+    if (*writer != &lam_hdf5_writer && (path->dataset || params->deflate_level))
+        return lam_fail(err, LAM_ERR_USAGE, "%s: only HDF5 output %s; use .h5", path->whole,
+                        path->dataset ? "has datasets" : "can be compressed");
+    if (params->deflate_level < 0 || params->deflate_level > 9)
+        return lam_fail(err, LAM_ERR_USAGE, "%s: the level of compression must be 0 to 9", path->whole);
+    return LAM_OK;
 }
 
 static lam_status open_output(const char *whole, const lam_volume *volume, const lam_sink_params *params,
@@ -32,7 +51,7 @@ static lam_status open_output(const char *whole, const lam_volume *volume, const
     lam_path path;
     const lam_writer *writer;
     LAM_TRY(lam_path_split(whole, &path, err));
-    LAM_TRY(choose_writer(&path, &writer, err));
+    LAM_TRY(choose_writer(&path, params, &writer, err));
     LAM_TRY(lam_volume_check_size(volume->size, whole, err));
     return lam_output_open(writer, &path, volume, params, may_create, out, err);
 }

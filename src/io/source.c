@@ -1,60 +1,49 @@
 #include "io/source.h"
 
-#include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "io/inflate.h"
 #include "io/reader.h"
 
-void *lam_source_allocate(size_t struct_bytes, const lam_source_class *type, const char *name)
-{
-    const size_t name_bytes = strlen(name) + 1;
-    lam_source *source = calloc(1, struct_bytes + name_bytes);
-    if (source) {
-        source->type = type;
-        source->name = memcpy((char *)source + struct_bytes, name, name_bytes);
-    }
-    return source;
-}
-
-void lam_source_describe(lam_source *source, const int64_t size[3], lam_sample sample)
-{
-    memcpy(source->volume.size, size, sizeof source->volume.size);
-    source->volume.dtype = lam_sample_dtype(sample);
-    source->stored_dtype = lam_sample_name(sample);
-    lam_source_stamp(source, lam_hash(lam_hash(sample.bits, &sample.kind, 1), size, 3 * sizeof *size));
-}
-
-void lam_source_stamp(lam_source *source, uint64_t hash)
-{
-    hash = lam_hash(hash, source->stamp, strlen(source->stamp));
-    lam_format(source->stamp, sizeof source->stamp, "%016" PRIx64, hash);
-}
-
-static lam_status open_by_contents(lam_file *file, const lam_source_params *params, lam_source **out,
-                                   lam_error *err)
+static lam_status open_by_contents(const lam_path *path, lam_file *file, const lam_source_params *params,
+                                   lam_source **out, lam_error *err)
 {
     if (file->bytes == 0)
         return lam_fail(err, LAM_ERR_FORMAT, "%s: the file is empty; check that the copy finished",
                         file->name);
-    LAM_TRY(lam_inflater_attach(file, params->scratch_dir, err));
-    char head[8] = {0};
-    LAM_TRY(lam_file_read(file, 0, lam_min(sizeof head, file->bytes), head, err));
+    const bool is_raw = params->raw.size[LAM_X] || params->raw.dtype;
+    if (!is_raw && lam_hdf5_recognise(file))
+        return lam_hdf5_open(path, params, out, err);
+    if (path->dataset)
+        return lam_fail(err, LAM_ERR_FORMAT,
+                        "%s: is not an HDF5 file, so it has no dataset %s; check the name", file->name,
+                        path->dataset);
+    if (is_raw)
+        return lam_raw_open(file, params, out, err);
 
-    static const char tiff_marks[][4] = {"II*\0", "II+\0", "MM\0*", "MM\0+"};
-    for (int i = 0; i < LAM_COUNT(tiff_marks); i++)
-        if (!memcmp(head, tiff_marks[i], 4))
-            return lam_tiff_open(file, params, out, err);
-    return lam_mrc_open(file, params, out, err);
+    char head[8] = {0};
+    LAM_TRY(lam_inflater_attach(file, params->scratch_dir, err));
+    LAM_TRY(lam_file_read(file, 0, lam_min(sizeof head, file->bytes), head, err));
+    const bool is_tiff = lam_tiff_recognise(head);
+    if (file->inflater && (is_tiff || !memcmp(head + 1, "HDF", 3)))
+        return lam_fail(err, LAM_ERR_FORMAT, "%s: is a compressed %s file; decompress it first", file->name,
+                        is_tiff ? "TIFF" : "HDF5");
+    if (!memcmp(head, LAM_NPY_SIGNATURE, strlen(LAM_NPY_SIGNATURE)))
+        return lam_npy_open(file, params, out, err);
+    return (is_tiff ? lam_tiff_open : lam_mrc_open)(file, params, out, err);
 }
 
-static lam_status open_path(const char *path, const lam_source_params *params, lam_source **out,
+static lam_status open_path(const char *whole, const lam_source_params *params, lam_source **out,
                             lam_error *err)
 {
+    struct stat found;
+    if (stat(whole, &found) == 0 && S_ISDIR(found.st_mode))
+        return lam_folder_open(whole, params, out, err);
+    lam_path path;
     lam_file file;
-    LAM_TRY(lam_file_open(&file, path, err));
-    const lam_status status = open_by_contents(&file, params, out, err);
+    LAM_TRY(lam_path_split(whole, &path, err));
+    LAM_TRY(lam_file_open(&file, path.file, err));
+    const lam_status status = open_by_contents(&path, &file, params, out, err);
     lam_file_close(&file);
     return status;
 }

@@ -18,11 +18,10 @@
 #endif
 
 enum {
-    RESERVE_PIECE_BYTES = 16 << 20,  /* the longest that a cancellation or a write() has to wait */
-    MIN_MAPPED_BYTES = 64 << 10,     /* below this the two calls to madvise() cost more than they save */
-    MAX_MAPPED_BYTES = 4 << 20,      /* of the file, resident at a time for each thread */
-    MAX_MAPPED_SPARSENESS = 8,       /* pitch over row length: pages in the gaps get mapped in vain */
-    MIN_WRITE_BACK_BYTES = 256 << 10 /* shorter runs share pages with their neighbours */
+    RESERVE_PIECE_BYTES = 16 << 20, /* the longest that a cancellation or a write() has to wait */
+    MIN_MAPPED_BYTES = 64 << 10,    /* below this the two calls to madvise() cost more than they save */
+    MAX_MAPPED_BYTES = 4 << 20,     /* of the file, resident at a time for each thread */
+    MAX_MAPPED_SPARSENESS = 8,      /* pitch over row length: pages in the gaps get mapped in vain */
 };
 
 struct lam_store {
@@ -109,16 +108,11 @@ void lam_store_destroy(lam_store *store)
     free(store);
 }
 
-static int64_t span_of(lam_rows rows)
-{
-    return (rows.count - 1) * rows.file_pitch + rows.bytes;
-}
-
 /* Populating first turns a full file system from SIGBUS into a false result. */
 static bool put_mapped(const lam_store *store, lam_rows rows, const char *from)
 {
     const int64_t start = lam_round_down(rows.offset, store->page_bytes);
-    const int64_t length = rows.offset + span_of(rows) - start;
+    const int64_t length = lam_rows_end(rows) - start;
     const bool is_backed = madvise(store->mapping + start, length, MADV_POPULATE_WRITE) == 0;
     for (int64_t row = 0; is_backed && row < rows.count; row++)
         memcpy(store->mapping + rows.offset + row * rows.file_pitch, from + row * rows.memory_pitch,
@@ -134,19 +128,8 @@ static lam_status put_piece(const lam_store *store, lam_rows rows, const char *f
         put_mapped(store, rows, from))
         return LAM_OK;
 
-    for (int64_t row = 0; row < rows.count; row++) {
-        const int64_t offset = rows.offset + row * rows.file_pitch;
-        const int code = lam_write_fully(store->fd, offset, rows.bytes, from + row * rows.memory_pitch);
-        if (code)
-            return lam_fail_system(err, code, store->name, "write");
-    }
-    /* The disk then works while we do, and the final flush is short. That flush reports any error. */
-    if (store->writes_back && rows.bytes >= MIN_WRITE_BACK_BYTES) {
-        const int64_t start = lam_round_up(rows.offset, store->page_bytes);
-        const int64_t end = lam_round_down(rows.offset + span_of(rows), store->page_bytes);
-        sync_file_range(store->fd, start, end - start, SYNC_FILE_RANGE_WRITE);
-    }
-    return LAM_OK;
+    const int code = lam_write_rows(store->fd, rows, from, store->writes_back);
+    return code ? lam_fail_system(err, code, store->name, "write") : LAM_OK;
 }
 
 lam_status lam_store_put(lam_store *store, lam_rows rows, const void *from, lam_error *err)

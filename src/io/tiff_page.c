@@ -122,13 +122,10 @@ static lam_status add_directory(lam_tiff_handle *handle, lam_tiff_index *index, 
     LAM_TRY(check_fits(index, &form, handle->file->name, err));
 
     for (int plane = 0; plane < form.planes; plane++) {
-        const int64_t count = index->size[2];
-        if ((count & (count - 1)) == 0) { /* doubles at each power of two */
-            lam_tiff_page *pages = realloc(index->pages, lam_max(1, 2 * count) * sizeof *pages);
-            if (!pages)
-                return lam_fail_memory(err, "a list of TIFF pages");
-            index->pages = pages;
-        }
+        lam_tiff_page *pages = lam_grow(index->pages, index->size[2], sizeof *pages);
+        if (!pages)
+            return lam_fail_memory(err, "a list of TIFF pages");
+        index->pages = pages;
         lam_tiff_page *page = &index->pages[index->size[2]++];
         *page = (lam_tiff_page){.directory = (int64_t)TIFFCurrentDirOffset(handle->tiff), .plane = plane};
         LAM_TRY(locate_plane(handle, &form, page, err));

@@ -13,6 +13,12 @@ struct tiff {
     lam_chunks *chunks; /* if any page needs decoding */
 };
 
+bool lam_tiff_recognise(const char head[4])
+{
+    return !memcmp(head, "II*\0", 4) || !memcmp(head, "II+\0", 4) || !memcmp(head, "MM\0*", 4) ||
+           !memcmp(head, "MM\0+", 4);
+}
+
 static lam_status read_pages(lam_source *source, lam_box box, void *voxels, lam_error *err)
 {
     const struct tiff *self = (struct tiff *)source;
@@ -72,9 +78,5 @@ lam_status lam_tiff_open(lam_file *file, const lam_source_params *params, lam_so
     const int64_t piece[3] = {index.piece[0], index.piece[1], 1};
     const lam_status status =
         piece[0] ? lam_chunks_create(&self->source, piece, read_pages, params, &self->chunks, err) : LAM_OK;
-    if (status)
-        tiff_close(&self->source);
-    else
-        *out = &self->source;
-    return status;
+    return lam_source_hand_over(&self->source, status, out);
 }

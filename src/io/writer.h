@@ -28,6 +28,9 @@ typedef struct lam_output {
     const char *no_resume; /* why an interrupted run cannot be taken over */
     uint64_t variant;      /* a hash of whatever else decides the part's layout */
 
+    /* For a folder: whether an entry of the one that is replaced goes with it. */
+    bool (*is_obsolete)(const char *leaf);
+
     lam_journal *journal;
     lam_box_list held;
     bool is_sound; /* false once flushing has failed, after which the part is not worth keeping */
@@ -50,11 +53,10 @@ struct lam_writer {
     lam_status (*finish)(lam_output *output, lam_error *err);
     /* Frees what the format holds, at any point, also while its struct is still all zero. */
     void (*release)(lam_output *output);
-    /* For a folder: whether an entry of the one that is replaced goes with it. */
-    bool (*is_obsolete)(const char *leaf);
 };
 
-extern const lam_writer lam_mrc_writer, lam_tiff_writer;
+extern const lam_writer lam_mrc_writer, lam_tiff_writer, lam_folder_writer, lam_hdf5_writer, lam_npy_writer,
+    lam_raw_writer;
 
 /* Plans the output, and with `may_create` also begins it. */
 lam_status lam_output_open(const lam_writer *writer, const lam_path *path, const lam_volume *volume,

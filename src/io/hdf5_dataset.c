@@ -1,0 +1,285 @@
+#include "io/hdf5_dataset.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "io/hdf5_find.h"
+#include "io/reader.h"
+#include "io/units.h"
+
+static lam_status open_obvious(lam_hdf5_dataset *self, const char *name, const char *start,
+                               const lam_notices *notices, lam_error *err)
+{
+    lam_hdf5_choice choice;
+    LAM_TRY(lam_hdf5_choose(self->file, start, &choice, err));
+    if (!choice.candidates && choice.listing[0])
+        return lam_fail(err, LAM_ERR_FORMAT,
+                        "%s: holds no volume or image, and these links lead nowhere: %s; copy "
+                        "the files that they name too",
+                        name, choice.listing);
+    if (!choice.candidates)
+        return lam_fail(err, LAM_ERR_FORMAT, "%s: holds no volume or image under %s; check the file", name,
+                        start);
+    if (!choice.path[0])
+        return lam_fail(err, LAM_ERR_FORMAT, "%s: holds several volumes; name one as %s:/PATH, from %s", name,
+                        name, choice.listing);
+    if (choice.candidates > 1)
+        lam_notice(notices, "%s: reading %s, of %s", name, choice.path, choice.listing);
+    self->path_hash = lam_hash(0, choice.path, strlen(choice.path));
+    self->id = lam_h5.Oopen(self->file, choice.path, H5P_DEFAULT);
+    return self->id < 0 ? lam_hdf5_fail(err, name, "open its dataset") : LAM_OK;
+}
+
+static lam_status explain_absence(hid_t file, const char *name, const char *path, lam_error *err)
+{
+    H5L_info_t link;
+    char value[PATH_MAX] = "";
+    const bool has_link = lam_h5.Lget_info(file, path, &link, H5P_DEFAULT) >= 0;
+    if (has_link && link.type == H5L_TYPE_HARD) {
+        lam_h5.Oopen(file, path, H5P_DEFAULT); /* once more, for the reason */
+        return lam_hdf5_fail(err, name, "open its dataset");
+    }
+    /* An external link's value is a byte of flags, the file's name, and the path in it. */
+    if (has_link && lam_h5.Lget_val(file, path, value, sizeof value - 2, H5P_DEFAULT) >= 0)
+        return lam_fail(err, LAM_ERR_FORMAT,
+                        "%s: %s is a link to %s, where it finds nothing; copy what it names too", name, path,
+                        value + (link.type == H5L_TYPE_EXTERNAL));
+    lam_hdf5_choice choice;
+    LAM_TRY(lam_hdf5_choose(file, "/", &choice, err));
+    return lam_fail(err, LAM_ERR_FORMAT, "%s: has no dataset %s; it holds %s", name, path,
+                    choice.candidates ? choice.listing : "no volume or image");
+}
+
+static lam_status locate(lam_hdf5_dataset *self, const char *name, const char *path,
+                         const lam_notices *notices, lam_error *err)
+{
+    self->file = lam_h5.Fopen(name, H5F_ACC_RDONLY, H5P_DEFAULT);
+    if (self->file < 0)
+        return lam_hdf5_fail(err, name, "open");
+    const hid_t object = lam_h5.Oopen(self->file, path, H5P_DEFAULT);
+    if (object < 0)
+        return explain_absence(self->file, name, path, err);
+    if (lam_h5.Iget_type(object) != H5I_DATASET) {
+        lam_hdf5_drop(object);
+        return open_obvious(self, name, path, notices, err);
+    }
+    self->id = object;
+    self->path_hash = lam_hash(0, path, strlen(path));
+    return LAM_OK;
+}
+
+static lam_status read_shape(lam_hdf5_dataset *self, const char *name, lam_error *err)
+{
+    _Static_assert(H5S_MAX_RANK <= LAM_MAX_RANK, "any shape fits");
+    hsize_t extents[H5S_MAX_RANK];
+    int64_t shape[H5S_MAX_RANK];
+    const hid_t space = lam_h5.Dget_space(self->id);
+    self->rank = lam_h5.Sget_simple_extent_dims(space, extents, NULL);
+    lam_hdf5_drop(space);
+    for (int i = 0; i < self->rank; i++)
+        shape[i] = (int64_t)extents[i];
+    return lam_size_from_shape(shape, self->rank, name, self->volume.size, self->dimensions, err);
+}
+
+/* Sets `is_plain` if the stored bytes can be taken as they are; otherwise the library converts them. */
+static lam_status read_type(lam_hdf5_dataset *self, const char *name, bool *is_plain, lam_error *err)
+{
+    hid_t type = self->memory_type = lam_h5.Dget_type(self->id);
+    const H5T_class_t kind = lam_h5.Tget_class(type);
+    const bool is_integer = kind == H5T_INTEGER || kind == H5T_ENUM;
+    *is_plain = lam_h5.Tget_precision(type) == 8 * lam_h5.Tget_size(type);
+    if (is_integer && !*is_plain) {
+        self->memory_type = lam_h5.Tget_native_type(type, H5T_DIR_ASCEND);
+        lam_hdf5_drop(type);
+        type = self->memory_type;
+    }
+    const int bits = 8 * (int)lam_clamp((int64_t)lam_h5.Tget_size(type), 0, 16);
+    self->sample = (lam_sample){0, bits, lam_h5.Tget_order(type) == H5T_ORDER_BE};
+    if (is_integer)
+        self->sample.kind = lam_h5.Tget_sign(type) == H5T_SGN_2 ? 'i' : 'u';
+    else if (kind == H5T_FLOAT && *is_plain &&
+             lam_h5.Tget_ebias(type) == (bits == 16   ? 15U
+                                         : bits == 32 ? 127U
+                                                      : 1023U))
+        self->sample.kind = 'f';
+    if (lam_sample_name(self->sample))
+        return LAM_OK;
+    return lam_fail(err, LAM_ERR_FORMAT,
+                    "%s: the dataset holds neither integers nor IEEE floats; save it as float32", name);
+}
+
+/* Fills `lengths`, x first, from an attribute with a number for each dimension or for z, y and x. */
+static void read_lengths(const lam_hdf5_dataset *self, const char *key, double lengths[3])
+{
+    if (lam_h5.Aexists(self->id, key) <= 0)
+        return;
+    const hid_t attribute = lam_h5.Aopen(self->id, key, H5P_DEFAULT);
+    const hid_t space = lam_h5.Aget_space(attribute), type = lam_h5.Aget_type(attribute);
+    const int64_t count = lam_h5.Sget_simple_extent_npoints(space);
+    const double tolerance = lam_h5.Tget_size(type) == 4 ? 0x1p-24 : 1e-15;
+    double microns[3];
+    if (count >= 1 && count <= 3 && lam_h5.Aread(attribute, *lam_h5.T_IEEE_F64LE, microns) >= 0) {
+        for (int axis = 0; axis < 3; axis++) {
+            const double angstrom = 1e4 * microns[count - 1 - (axis < count ? axis : 0)];
+            lengths[axis] = fabs(angstrom) < 1e30 ? lam_shortest_decimal(angstrom, tolerance) : 0;
+        }
+    }
+    lam_hdf5_drop(type);
+    lam_hdf5_drop(space);
+    lam_hdf5_drop(attribute);
+}
+
+/* Refuses a filter that the library lacks, and notes whether we can undo them all ourselves. */
+static lam_status read_filters(lam_hdf5_dataset *self, hid_t properties, const char *name, lam_error *err)
+{
+    const int count = lam_h5.Pget_nfilters(properties);
+    for (int i = 0; i < count; i++) {
+        char label[64] = "";
+        unsigned flags, first_value = 0;
+        size_t values = 1;
+        const H5Z_filter_t filter =
+            lam_h5.Pget_filter2(properties, i, &flags, &values, &first_value, sizeof label - 1, label, NULL);
+        if (lam_h5.Zfilter_avail(filter) <= 0)
+            return lam_fail(err, LAM_ERR_FORMAT,
+                            "%s: needs the HDF5 filter \"%s\" (number %d), which is not "
+                            "installed; install its plugin and set HDF5_PLUGIN_PATH",
+                            name, label, filter);
+        if (filter == H5Z_FILTER_SHUFFLE && i == 0 && first_value == self->sample.bits / 8U)
+            self->shuffle_bit = 1;
+        else if (filter == H5Z_FILTER_DEFLATE && i == count - 1 && i < 2)
+            self->deflate_bit = 1U << i;
+        else
+            self->is_decodable = false;
+    }
+    return LAM_OK;
+}
+
+static lam_status add_file_of(lam_hdf5_dataset *self, hid_t object, const char *name, lam_error *err)
+{
+    char path[PATH_MAX];
+    struct stat status;
+    if (!lam_hdf5_file_of(object, path, &status))
+        return lam_fail_system(err, errno, name, "examine");
+    if (self->file_count && lam_is_same_file(&status, &self->files[self->file_count - 1].opened))
+        return LAM_OK;
+    lam_hdf5_file *files = lam_grow(self->files, self->file_count, sizeof *files);
+    if (!files)
+        return lam_fail_memory(err, "a list of files");
+    self->files = files;
+    files[self->file_count] = (lam_hdf5_file){strdup(path), status};
+    return files[self->file_count++].path ? LAM_OK : lam_fail_memory(err, "a list of files");
+}
+
+/* Looks where the library does: at an absolute name, beside the virtual dataset's file, and here. */
+static hid_t open_source_file(const char *holder, const char *source)
+{
+    if (!strcmp(source, "."))
+        return lam_h5.Fopen(holder, H5F_ACC_RDONLY, H5P_DEFAULT);
+    hid_t file = source[0] == '/' ? lam_h5.Fopen(source, H5F_ACC_RDONLY, H5P_DEFAULT) : -1;
+    source = source[0] == '/' ? strrchr(source, '/') + 1 : source;
+    const char *slash = strrchr(holder, '/');
+    char path[PATH_MAX];
+    lam_format(path, sizeof path, "%.*s%s", slash ? (int)(slash + 1 - holder) : 0, holder, source);
+    if (file < 0)
+        file = lam_h5.Fopen(path, H5F_ACC_RDONLY, H5P_DEFAULT);
+    return file < 0 ? lam_h5.Fopen(source, H5F_ACC_RDONLY, H5P_DEFAULT) : file;
+}
+
+/* For a part of a virtual dataset that it cannot find, the library gives the fill value and no error. */
+static lam_status check_sources(lam_hdf5_dataset *self, hid_t properties, const char *name, lam_error *err)
+{
+    size_t count = 0;
+    lam_h5.Pget_virtual_count(properties, &count);
+    lam_status status = LAM_OK;
+    for (size_t i = 0; i < count && !status; i++) {
+        char source[PATH_MAX] = "", path[PATH_MAX] = "";
+        lam_h5.Pget_virtual_filename(properties, i, source, sizeof source - 1);
+        lam_h5.Pget_virtual_dsetname(properties, i, path, sizeof path - 1);
+        if (strchr(source, '%') || strchr(path, '%')) /* a pattern, which ends where its matches do */
+            continue;
+        const hid_t file = open_source_file(self->files[0].path, source);
+        const hid_t part = lam_h5.Oopen(file, path, H5P_DEFAULT),
+                    part_properties = lam_h5.Dget_create_plist(part);
+        if (part_properties < 0)
+            status = lam_fail(err, LAM_ERR_FORMAT,
+                              "%s: the virtual dataset draws on %s:%s, which is missing; copy "
+                              "that too",
+                              name, source, path);
+        if (!status)
+            status = read_filters(self, part_properties, name, err);
+        if (!status)
+            status = add_file_of(self, part, name, err);
+        lam_hdf5_drop(part_properties);
+        lam_hdf5_drop(part);
+        lam_hdf5_drop(file);
+    }
+    return status;
+}
+
+static lam_status read_storage(lam_hdf5_dataset *self, hid_t properties, bool is_plain, const char *name,
+                               lam_error *err)
+{
+    const H5D_layout_t layout = lam_h5.Pget_layout(properties);
+    if (layout == H5D_VIRTUAL)
+        return check_sources(self, properties, name, err);
+    if (layout == H5D_CONTIGUOUS && is_plain && lam_h5.Pget_external_count(properties) == 0 &&
+        lam_h5.Dget_storage_size(self->id) > 0)
+        self->offset = lam_clamp((int64_t)lam_h5.Dget_offset(self->id), 0, INT64_MAX / 2);
+    if (layout != H5D_CHUNKED)
+        return LAM_OK;
+
+    hsize_t chunk[H5S_MAX_RANK];
+    unsigned options = 0;
+    if (lam_h5.Pget_chunk(properties, H5S_MAX_RANK, chunk) != self->rank ||
+        lam_h5.Pget_chunk_opts(properties, &options) < 0)
+        return lam_hdf5_fail(err, name, "read the shape of its chunks");
+    self->is_decodable = is_plain && options == 0;
+    for (int i = 0; i < self->rank; i++) {
+        int axis = 0;
+        while (axis < 3 && self->dimensions[axis] != i)
+            axis++;
+        if (axis < 3)
+            self->chunk[axis] = (int64_t)chunk[i];
+        else
+            self->is_decodable &= chunk[i] == 1;
+    }
+    for (int axis = self->rank; axis < 3; axis++)
+        self->chunk[axis] = 1;
+    LAM_TRY(lam_volume_check_size(self->chunk, name, err));
+    return read_filters(self, properties, name, err);
+}
+
+lam_status lam_hdf5_dataset_open(lam_hdf5_dataset *dataset, const char *file, const char *path,
+                                 const lam_notices *notices, lam_error *err)
+{
+    *dataset = (lam_hdf5_dataset){0};
+    bool is_plain;
+    LAM_TRY(locate(dataset, file, path ? path : "/", notices, err));
+    LAM_TRY(add_file_of(dataset, dataset->id, file, err));
+    LAM_TRY(read_shape(dataset, file, err));
+    LAM_TRY(read_type(dataset, file, &is_plain, err));
+
+    double *voxel = dataset->volume.voxel_angstrom;
+    read_lengths(dataset, LAM_HDF5_VOXEL_ATTRIBUTE, voxel);
+    read_lengths(dataset, LAM_HDF5_ORIGIN_ATTRIBUTE, dataset->volume.origin_angstrom);
+    for (int axis = 0; axis < 3; axis++)
+        voxel[axis] = lam_plausible_voxel(voxel[axis]);
+
+    const hid_t properties = lam_h5.Dget_create_plist(dataset->id);
+    const lam_status status = properties < 0 ? lam_hdf5_fail(err, file, "examine its dataset")
+                                             : read_storage(dataset, properties, is_plain, file, err);
+    lam_hdf5_drop(properties);
+    return status;
+}
+
+void lam_hdf5_dataset_close(lam_hdf5_dataset *dataset)
+{
+    lam_hdf5_drop(dataset->memory_type);
+    lam_hdf5_drop(dataset->id);
+    lam_hdf5_drop(dataset->file);
+    for (int64_t i = 0; i < dataset->file_count; i++)
+        free(dataset->files[i].path);
+    free(dataset->files);
+}

@@ -1,0 +1,193 @@
+#include "io/hdf5_find.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    MAX_DEPTH = 32,
+    MAX_OBJECTS = 20000, /* beyond this the search is slow, and nothing is obvious anyway */
+};
+
+/* A group or a candidate, however many names it has. */
+struct object {
+    uint64_t identity;
+    int merit; /* 0 for a group */
+    char *path;
+};
+
+enum {
+    IS_CANDIDATE = 1,
+    IS_MAIN = 2,
+    IS_VOLUME = 4,
+};
+
+struct search {
+    lam_hdf5_choice *choice;
+    struct object *objects;
+    int64_t count;
+    bool is_out_of_memory, is_incomplete;
+    char dangling[sizeof((lam_hdf5_choice *)0)->listing];
+
+    int depth;
+    char path[PATH_MAX];
+    const char *signal; /* the name of the current group's main dataset */
+};
+
+bool lam_hdf5_file_of(hid_t object, char path[PATH_MAX], struct stat *status)
+{
+    return lam_h5.Fget_name(object, path, PATH_MAX) > 0 && stat(path, status) == 0;
+}
+
+/* The library's own file numbers change whenever a linked file is opened again. */
+static uint64_t identity_of(hid_t object)
+{
+    H5G_stat_t info = {0};
+    char path[PATH_MAX];
+    struct stat file = {0};
+    lam_h5.Gget_objinfo(object, ".", true, &info);
+    lam_hdf5_file_of(object, path, &file);
+    return lam_hash(lam_hash_file(file.st_dev, &file), info.objno, sizeof info.objno);
+}
+
+/* Returns whether the object is new. */
+static bool record(struct search *search, hid_t id, int merit)
+{
+    const uint64_t identity = identity_of(id);
+    for (int64_t i = 0; i < search->count; i++) {
+        if (search->objects[i].identity == identity) {
+            search->objects[i].merit |= merit;
+            return false;
+        }
+    }
+    struct object *objects = lam_grow(search->objects, search->count, sizeof *objects);
+    char *path = objects ? strdup(search->path) : NULL;
+    search->objects = objects ? objects : search->objects;
+    search->is_out_of_memory |= !path;
+    if (path)
+        objects[search->count++] = (struct object){identity, merit, path};
+    return path != NULL;
+}
+
+/* Ends a list that is full with an ellipsis. */
+static void list(char *listing, size_t size, const char *item)
+{
+    if (strlen(listing) + strlen(item) + 16 < size && !strstr(listing, ", ..."))
+        lam_append(listing, size, "%s%s", *listing ? ", " : "", item);
+    else if (!strstr(listing, ", ..."))
+        lam_append(listing, size, ", ...");
+}
+
+static void consider_dataset(struct search *search, hid_t dataset, const char *name)
+{
+    const hid_t space = lam_h5.Dget_space(dataset), type = lam_h5.Dget_type(dataset);
+    hsize_t shape[H5S_MAX_RANK];
+    const int rank = lam_h5.Sget_simple_extent_dims(space, shape, NULL);
+    const H5T_class_t kind = lam_h5.Tget_class(type);
+    lam_hdf5_drop(type);
+    lam_hdf5_drop(space);
+    if (rank < 2 || (kind != H5T_INTEGER && kind != H5T_FLOAT && kind != H5T_ENUM))
+        return;
+
+    const bool is_main = !strcmp(search->path, "/exchange/data") || !strcmp(name, search->signal);
+    if (!record(search, dataset, IS_CANDIDATE | (is_main ? IS_MAIN : 0) | (rank > 2 ? IS_VOLUME : 0)))
+        return;
+    char item[400];
+    lam_format(item, sizeof item, "%s (", search->path);
+    for (int i = rank - 1; i >= 0; i--)
+        lam_append(item, sizeof item, "%llu%s", (unsigned long long)shape[i], i ? " x " : ")");
+    list(search->choice->listing, sizeof search->choice->listing, item);
+    search->choice->candidates++;
+}
+
+static void read_text(hid_t object, const char *name, char *text, size_t size)
+{
+    if (lam_h5.Aexists(object, name) <= 0)
+        return;
+    const hid_t attribute = lam_h5.Aopen(object, name, H5P_DEFAULT);
+    const hid_t type = lam_h5.Aget_type(attribute), space = lam_h5.Aget_space(attribute);
+    char *allocated = NULL;
+    if (lam_h5.Tget_class(type) == H5T_STRING && lam_h5.Sget_simple_extent_npoints(space) == 1) {
+        if (lam_h5.Tis_variable_str(type) > 0)
+            lam_h5.Aread(attribute, type, &allocated);
+        else if (lam_h5.Tget_size(type) < size)
+            lam_h5.Aread(attribute, type, text);
+    }
+    if (allocated) {
+        lam_format(text, size, "%s", allocated);
+        lam_h5.free_memory(allocated);
+    }
+    lam_hdf5_drop(space);
+    lam_hdf5_drop(type);
+    lam_hdf5_drop(attribute);
+}
+
+static void search_group(struct search *search, hid_t group);
+
+static herr_t visit_link(hid_t group, const char *name, const H5L_info_t *link, void *user)
+{
+    (void)link;
+    struct search *search = user;
+    const size_t length = strlen(search->path);
+    lam_append(search->path, sizeof search->path, "/%s", name);
+    const hid_t object = lam_h5.Oopen(group, name, H5P_DEFAULT);
+    if (object < 0)
+        list(search->dangling, sizeof search->dangling, search->path);
+    else if (lam_h5.Iget_type(object) == H5I_DATASET)
+        consider_dataset(search, object, name);
+    else if (lam_h5.Iget_type(object) == H5I_GROUP)
+        search_group(search, object);
+    lam_hdf5_drop(object);
+    search->path[length] = '\0';
+    return search->count > MAX_OBJECTS;
+}
+
+static void search_group(struct search *search, hid_t group)
+{
+    search->is_incomplete |= search->depth == MAX_DEPTH;
+    if (search->depth == MAX_DEPTH || !record(search, group, 0))
+        return;
+    char signal[256] = "";
+    read_text(group, "signal", signal, sizeof signal);
+    const char *outer_signal = search->signal;
+    search->signal = signal;
+    search->depth++;
+    const herr_t result = lam_h5.Literate(group, H5_INDEX_NAME, H5_ITER_INC, NULL, visit_link, search);
+    search->is_incomplete |= result != 0;
+    search->depth--;
+    search->signal = outer_signal;
+}
+
+static const struct object *sole_best(const struct search *search)
+{
+    const struct object *best = NULL;
+    int merit = 0;
+    for (int64_t i = 0; i < search->count; i++) {
+        const struct object *object = &search->objects[i];
+        if (object->merit >= merit)
+            best = object->merit > merit ? object : NULL;
+        merit = (int)lam_max(merit, object->merit);
+    }
+    return best;
+}
+
+lam_status lam_hdf5_choose(hid_t file, const char *start, lam_hdf5_choice *choice, lam_error *err)
+{
+    *choice = (lam_hdf5_choice){0};
+    struct search search = {choice};
+    for (size_t length = lam_format(search.path, sizeof search.path, "%s", start);
+         length > 0 && search.path[length - 1] == '/';)
+        search.path[--length] = '\0';
+    const hid_t group = lam_h5.Oopen(file, start, H5P_DEFAULT);
+    search_group(&search, group);
+    lam_hdf5_drop(group);
+
+    const struct object *best = search.is_incomplete ? NULL : sole_best(&search);
+    if (best)
+        lam_format(choice->path, sizeof choice->path, "%s", best->path);
+    if (!choice->candidates)
+        memcpy(choice->listing, search.dangling, sizeof search.dangling);
+    for (int64_t i = 0; i < search.count; i++)
+        free(search.objects[i].path);
+    free(search.objects);
+    return search.is_out_of_memory ? lam_fail_memory(err, "a list of datasets") : LAM_OK;
+}

@@ -8,6 +8,7 @@
 #include "api/job.h"
 #include "core/host.h"
 #include "core/json.h"
+#include "io/path.h"
 #include "io/side_file.h"
 #include "stream/measure.h"
 
@@ -32,12 +33,13 @@ static lam_status choose_scratch_dir(lam_attempt *a, lam_error *err)
 {
     const lam_job *job = a->job;
     const char *temporary = getenv("TMPDIR");
-    char *output = job->output.path ? strdup(job->output.path) : NULL;
+    lam_path output;
+    if (job->output.path)
+        LAM_TRY(lam_path_split(job->output.path, &output, err));
     a->scratch_dir = strdup(job->settings.scratch     ? job->settings.scratch
-                            : output                  ? dirname(output)
+                            : job->output.path        ? dirname(output.file)
                             : temporary && *temporary ? temporary
                                                       : "/var/tmp");
-    free(output);
     a->run.scratch_dir = a->scratch_dir;
     return a->scratch_dir ? LAM_OK : lam_fail_memory(err, "a file name");
 }
@@ -152,6 +154,7 @@ static lam_status open_file_sink(lam_attempt *a, const lam_volume *volume, lam_e
         .input_stamp = a->run.input ? a->run.input->stamp : NULL,
         .recipe = recipe,
         .notices = a->run.notices,
+        .deflate_level = (int)job->settings.deflate,
     };
     lam_status status = lam_sink_check(job->output.path, volume, &params, &a->described, err);
     if (!status && !a->is_dry)

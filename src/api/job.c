@@ -9,6 +9,7 @@
 #define SETTING(field) offsetof(lam_job_settings, field)
 
 static const char *const nan_names[] = {"error", "zero", "keep", NULL};
+static const char *const sign_names[] = {"auto", "signed", "unsigned", NULL};
 
 const lam_option lam_job_options[] = {
     {"dtype", LAM_OPTION_CHOICE, SETTING(dtype), "auto", .choices = lam_dtype_names, .placeholder = "TYPE",
@@ -24,6 +25,21 @@ const lam_option lam_job_options[] = {
      .help = "where to keep what outgrows memory; by default, beside the output"},
     {"profile", LAM_OPTION_TEXT, SETTING(profile), .placeholder = "FILE.json",
      .help = "write a timeline in Chrome's trace format"},
+    {"deflate", LAM_OPTION_INTEGER, SETTING(deflate), "0", 0, 9, .placeholder = "LEVEL",
+     .help = "compress HDF5 output: 1 is fastest, 9 smallest"},
+    {"voxel-angstrom", LAM_OPTION_REALS, SETTING(input.voxel_angstrom), NULL, 1e-6, 1e15,
+     .placeholder = "A|X,Y,Z", .help = "the input's voxel size, where its file has none or a wrong one"},
+    {"byte-sign", LAM_OPTION_CHOICE, SETTING(input.byte_sign), "auto", .choices = sign_names,
+     .placeholder = "SIGN", .help = "how to read the bytes of an MRC input"},
+    {"raw-size", LAM_OPTION_INTEGERS, SETTING(input.raw.size), NULL, 1, LAM_MAX_AXIS,
+     .placeholder = "X,Y[,Z]",
+     .help = "read the input as raw voxels; Z defaults to as many planes as it holds"},
+    {"raw-dtype", LAM_OPTION_TEXT, SETTING(input.raw.dtype), .placeholder = "TYPE",
+     .help = "the type of raw voxels: u8 to u64, i8 to i64, or f16 to f64"},
+    {"raw-offset", LAM_OPTION_BYTES, SETTING(input.raw.offset_bytes), "0", 0, 0x1p60, .placeholder = "BYTES",
+     .help = "the length of a header before raw voxels"},
+    {"raw-big-endian", LAM_OPTION_FLAG, SETTING(input.raw.is_big_endian),
+     .help = "raw voxels have their highest byte first"},
     {0},
 };
 
@@ -108,11 +124,10 @@ lam_status lam_job_open_input(const lam_job *job, const char *scratch_dir, lam_n
         return lam_source_open_array(&job->input.array, out, err);
     if (!job->input.path)
         return lam_fail(err, LAM_ERR_USAGE, "the job has no input");
-    const lam_source_params params = {
-        .cache_bytes = lam_context_cache_bytes(job->context),
-        .scratch_dir = scratch_dir,
-        .notices = notices,
-    };
+    lam_source_params params = job->settings.input;
+    params.cache_bytes = lam_context_cache_bytes(job->context);
+    params.scratch_dir = scratch_dir;
+    params.notices = notices;
     return lam_source_open(job->input.path, &params, out, err);
 }
 

@@ -3,6 +3,7 @@
 #define LAM_API_JOB_H
 
 #include "api/context.h"
+#include "io/source.h"
 
 typedef struct lam_job_settings {
     int dtype; /* a lam_dtype, or 0 */
@@ -10,6 +11,8 @@ typedef struct lam_job_settings {
     lam_box roi;
     bool force, resume;
     char *scratch, *profile;
+    int64_t deflate;
+    lam_source_params input; /* the fields that options set */
 } lam_job_settings;
 
 extern const lam_option lam_job_options[];

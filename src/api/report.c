@@ -21,8 +21,8 @@ json_t *lam_volume_report(const lam_volume *volume, const char *path)
     const double *voxel = volume->voxel_angstrom;
     return json_pack("{so so ss so so sb}", "path", path ? lam_json_text(path) : json_null(), "size",
                      integers(volume->size), "dtype", lam_dtype_names[volume->dtype], "voxel_size",
-                     voxel[LAM_X] > 0 ? reals(voxel) : json_null(), "origin", reals(volume->origin_angstrom),
-                     "is_stack", volume->is_stack);
+                     voxel[LAM_X] > 0 && !volume->voxel_is_nominal ? reals(voxel) : json_null(), "origin",
+                     reals(volume->origin_angstrom), "is_stack", volume->is_stack);
 }
 
 static json_t *step_report(const lam_op *op, bool is_measured)

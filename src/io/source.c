@@ -11,7 +11,8 @@ static lam_status open_by_contents(const lam_path *path, lam_file *file, const l
     if (file->bytes == 0)
         return lam_fail(err, LAM_ERR_FORMAT, "%s: the file is empty; check that the copy finished",
                         file->name);
-    const bool is_raw = params->raw.size[LAM_X] || params->raw.dtype;
+    const lam_raw_params *raw = &params->raw;
+    const bool is_raw = raw->size[LAM_X] || raw->dtype || raw->offset_bytes || raw->is_big_endian;
     if (!is_raw && lam_hdf5_recognise(file))
         return lam_hdf5_open(path, params, out, err);
     if (path->dataset)

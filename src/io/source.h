@@ -29,10 +29,10 @@ typedef enum lam_byte_sign {
     LAM_BYTES_UNSIGNED,
 } lam_byte_sign;
 
-/* What a file with no header holds. It is read as such if `size` or `dtype` is set. */
+/* What a file with no header holds. It is read as such if any field is set. */
 typedef struct lam_raw_params {
-    int64_t size[3];   /* y may be 0 for 1, and z for as many as there are */
-    const char *dtype; /* as lam_source.stored_dtype */
+    int64_t size[3]; /* y may be 0 for 1, and z for as many as there are */
+    char *dtype;     /* as lam_source.stored_dtype */
     int64_t offset_bytes;
     bool is_big_endian;
 } lam_raw_params;

@@ -30,10 +30,11 @@ static int64_t batch_bytes(int64_t length)
     return lam_round_up(batch_rows(length) * length * 2 * (int64_t)sizeof(float), LAM_FFT_ALIGN);
 }
 
-/* cuFFT documents eight times the data as its worst case; VkFFT's padding for Bluestein's method is less. */
+/* cuFFT documents eight times the data as its worst case, and a row more leaves it room for tables; VkFFT's
+ * padding for Bluestein's method is less. */
 static int64_t spare_bytes(int64_t length)
 {
-    return 8 * batch_bytes(length);
+    return 8 * (batch_bytes(length) + length * 2 * (int64_t)sizeof(float));
 }
 
 int64_t lam_fft_work_bytes(const lam_device_info *device, int64_t length)

@@ -38,8 +38,8 @@ typedef struct lam_fft {
 /* Whether the back end has its library; if not, LAM_ERR_BACKEND says how to get it. Starts no device. */
 lam_status lam_fft_available(const lam_backend *backend, lam_error *err);
 
-/* For either direction and any number of rows: none on the host, and up to 40M on a GPU for rows of up to
- * 2^19. */
+/* For either direction and any number of rows: none on the host, and on a GPU about 40M at most for rows of
+ * up to 2^16. */
 int64_t lam_fft_work_bytes(const lam_device_info *device, int64_t length);
 
 /* Plans both directions now, which can take seconds. The device keeps the plan, and its small tables, until

@@ -36,9 +36,9 @@ lam_status lam_texture_create(lam_device *device, const lam_texture_shape *shape
     }
     lam_error_prefix(&cause, "a texture of %lld x %lld x %lld", (long long)size[0], (long long)size[1],
                      (long long)size[2]);
-    lam_device_outcome(device, status, &cause, err);
-    lam_texture_destroy(texture);
-    return status;
+    device->backend->texture_destroy(texture);
+    free(texture);
+    return lam_device_outcome(device, status, &cause, err);
 }
 
 void lam_texture_destroy(lam_texture *texture)

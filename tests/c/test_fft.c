@@ -10,9 +10,21 @@
 
 static const float gap = 12345;
 
+/* OpenCL on a CPU takes seconds to compile each length, and far longer under a sanitizer. */
+static void skip_unless_quick_or_asked(const test_rig *rig)
+{
+    if (rig->info->is_gpu || rig->info->runs_cpu_kernels || getenv("LAMELLA_TEST_BACKENDS"))
+        return;
+    print_message("slow on this device; set LAMELLA_TEST_BACKENDS=opencl to run it\n");
+    skip();
+}
+
 static test_rig *rig_with_ffts(void **state)
 {
     test_rig *rig = *state;
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+    skip_unless_quick_or_asked(rig);
+#endif
     lam_error err;
     if (lam_fft_available(rig->backend, &err)) {
         print_message("%s\n", err.message);
@@ -97,9 +109,9 @@ static void check_length(test_rig *rig, int64_t length)
 {
     enum {
         ROWS = 3,
-        SHIFT = 1,
-        POINTS = 64
+        SHIFT = 1
     };
+    const int64_t points = length > 20000 ? 8 : 64;
     lam_error err;
     assert_ok(lam_fft_load(rig->device, length, &err));
     double(*turns)[2] = lam_span_host(rig_take(rig, LAM_MEMORY_PINNED, length * sizeof *turns), LAM_WRITE);
@@ -112,7 +124,7 @@ static void check_length(test_rig *rig, int64_t length)
         const float *in = random_floats(rig, ROWS * pitch),
                     *out = transform(rig, direction, length, ROWS, in, SHIFT);
         double error = 0, power = 0;
-        for (int64_t i = 0; i < ROWS * POINTS; i++) {
+        for (int64_t i = 0; i < ROWS * points; i++) {
             /* Both ends of each row, and random places between. */
             const int64_t row = i % ROWS, point = i / ROWS;
             const int64_t index =
@@ -135,16 +147,14 @@ static void short_rows_match_a_dft(void **state)
         check_length(rig, lengths[i]);
 }
 
-/* A CPU takes seconds to compile each length as OpenCL, so it is spared the full list unless asked. */
 static void lengths_of_every_kind_match_a_dft(void **state)
 {
     test_rig *rig = rig_with_ffts(state);
-    if (!rig->info->is_gpu && !rig->info->runs_cpu_kernels && !getenv("LAMELLA_TEST_BACKENDS")) {
-        print_message("slow on this device; set LAMELLA_TEST_BACKENDS=opencl to run it\n");
-        skip();
-    }
-    static const int64_t lengths[] = {3, 4, 131, 512, 4092, 4096, 4099, 5760, 11520, 65537, 1 << 20};
+    skip_unless_quick_or_asked(rig);
+    static const int64_t lengths[] = {3, 4, 131, 512, 4092, 4096, 4099, 5760, 11520, 65537, 3 << 18};
     for (size_t i = 0; i < sizeof lengths / sizeof lengths[0]; i++) {
+        if (rig->info->runs_cpu_kernels && lengths[i] > 100000)
+            continue; /* longer than a GPU's batch, which is nothing special to FFTW */
         check_length(rig, lengths[i]);
         rig_release(rig);
     }

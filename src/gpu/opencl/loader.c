@@ -8,6 +8,15 @@
 struct lam_opencl_loader lam_opencl;
 static lam_error load_error;
 
+#if defined(__SANITIZE_ADDRESS__)
+/* PoCL leaks whenever it compiles a kernel that is not in its cache. */
+__attribute__((visibility("default"))) const char *__lsan_default_suppressions(void);
+const char *__lsan_default_suppressions(void)
+{
+    return "leak:libLLVM\nleak:libclang\nleak:libpocl\n";
+}
+#endif
+
 static void load(void)
 {
 #define SYMBOL(name) {#name, &lam_opencl.name},

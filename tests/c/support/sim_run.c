@@ -49,26 +49,24 @@ static int start_watching(const struct sim_device *device, const struct sim_comm
     return count;
 }
 
-static bool may_write(const struct sim_command *command, lam_span byte)
-{
-    for (int i = 0; i < SIM_MAX_ARGS; i++)
-        if ((command->args[i].access & LAM_WRITE) && lam_spans_overlap(command->args[i].span, byte))
-            return true;
-    return false;
-}
-
 static void check_watch(lam_sim *sim, const struct sim_command *command, const struct watch *watch)
 {
-    const char *now = sim_address(watch->span);
-    if (memcmp(now, watch->before, watch->span.bytes) == 0)
-        return;
-    for (int64_t i = 0; i < watch->span.bytes; i++) {
-        if (now[i] != watch->before[i] && !may_write(command, lam_span_part(watch->span, i, 1))) {
-            sim_report(sim, "%s wrote %s span %d, at its byte %lld", command->what, watch->where, watch->arg,
-                       (long long)(watch->span.offset + i - command->args[watch->arg].span.offset));
-            return;
-        }
+    const lam_span span = watch->span;
+    const char *now = sim_address(span);
+    for (const struct sim_arg *arg = command->args; arg < command->args + SIM_MAX_ARGS; arg++) {
+        if (!(arg->access & LAM_WRITE) || !lam_spans_overlap(arg->span, span))
+            continue;
+        const int64_t start = lam_max(arg->span.offset - span.offset, 0);
+        const int64_t end = lam_min(arg->span.offset + arg->span.bytes - span.offset, span.bytes);
+        memcpy(watch->before + start, now + start, end - start);
     }
+    if (memcmp(now, watch->before, span.bytes) == 0)
+        return;
+    int64_t first = 0;
+    while (now[first] == watch->before[first])
+        first++;
+    sim_report(sim, "%s wrote %s span %d, at its byte %lld", command->what, watch->where, watch->arg,
+               (long long)(span.offset + first - command->args[watch->arg].span.offset));
 }
 
 /* Blocks run forwards or backwards, from any one round to the one before it. */

@@ -1,22 +1,23 @@
-/* Measures the file ceiling: the quickest parallel read of a file, and the quickest way to write and flush a
- * new one of its size beside it.
+/* Measures the file ceiling: the quickest parallel read of a file, and three ways to write and flush a
+ * new one of its size beside it: pwrite(), a mapping, and a mapping with huge pages.
  *
  *     file_ceiling FILE */
 #include <fcntl.h>
 #include <math.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "common.h"
 #include "core/team.h"
+#include "io/huge.h"
 
 #define CHUNK (INT64_C(2) << 20)
 
 typedef struct mover {
     int file;
     int64_t bytes;
-    bool writes;
-    char *map, *buffers;
+    bool writes, is_huge;
+    lam_huge *map;
+    char *buffers;
 } mover;
 
 static void check(bool is_ok, const char *what)
@@ -33,8 +34,10 @@ static lam_status move_chunk(void *context, int64_t index, int lane, lam_error *
     const mover *m = context;
     const int64_t offset = index * CHUNK, bytes = lam_min(CHUNK, m->bytes - offset);
     char *buffer = m->buffers + lane * CHUNK;
+    if (m->is_huge)
+        lam_huge_claim(m->map, offset, bytes);
     if (m->map)
-        memcpy(m->map + offset, buffer, bytes);
+        memcpy(m->map->data + offset, buffer, bytes);
     else
         check((m->writes ? pwrite(m->file, buffer, bytes, offset) : pread(m->file, buffer, bytes, offset)) ==
                   bytes,
@@ -61,13 +64,12 @@ static double time_write(mover m, const char *path, int threads, bool is_mapped)
     m.file = open(path, O_RDWR | O_CREAT | O_EXCL, 0600);
     check(m.file >= 0 && unlink(path) == 0 && ftruncate(m.file, m.bytes) == 0, path);
     if (is_mapped)
-        m.map = mmap(NULL, m.bytes, PROT_READ | PROT_WRITE, MAP_SHARED, m.file, 0);
-    check(m.map != MAP_FAILED, path);
+        m.map = lam_huge_map(m.file, m.bytes);
+    check(m.map || !is_mapped, path);
     time_chunks(&m, threads);
     check(fsync(m.file) == 0, path);
     const double seconds = lam_host_seconds() - start;
-    if (is_mapped)
-        munmap(m.map, m.bytes);
+    lam_huge_unmap(m.map);
     close(m.file);
     return seconds;
 }
@@ -86,8 +88,9 @@ int main(int argc, char **argv)
     lam_format(path, sizeof path, "%s.ceiling", argv[1]);
     const double plain = time_write(m, path, 1, false),
                  mapped = time_write(m, path, (int)lam_min(threads, 8), true);
-    printf("{\"read\": %.4f, \"write\": %.4f, \"pwrite\": %.4f, \"mmap\": %.4f}\n", read, fmin(plain, mapped),
-           plain, mapped);
+    m.is_huge = true;
+    const double huge = time_write(m, path, threads, true);
+    printf("{\"read\": %.4f, \"pwrite\": %.4f, \"mmap\": %.4f, \"huge\": %.4f}\n", read, plain, mapped, huge);
     free(m.buffers);
     return 0;
 }

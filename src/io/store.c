@@ -9,15 +9,14 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#ifndef MADV_POPULATE_WRITE
-#define MADV_POPULATE_WRITE 23 /* Linux 5.14; older kernels refuse it, and get write() */
-#endif
+#include "core/host.h"
+#include "io/huge.h"
 
 enum {
+    MAX_RESERVERS = 4,
     RESERVE_PIECE_BYTES = 16 << 20, /* the longest that a cancellation or a write() has to wait */
     MIN_MAPPED_BYTES = 64 << 10,    /* below this the two calls to madvise() cost more than they save */
     MAX_MAPPED_BYTES = 4 << 20,     /* of the file, resident at a time for each thread */
@@ -28,11 +27,12 @@ struct lam_store {
     int fd;
     const char *name;
     int64_t bytes, page_bytes;
-    char *mapping; /* of the whole file, or NULL */
+    lam_huge *mapping; /* of the whole file, or NULL */
     bool writes_back;
 
-    pthread_t reserver;
-    bool has_reserver;
+    pthread_t reservers[MAX_RESERVERS];
+    int reserver_count;
+    _Atomic int64_t reserved; /* the end of the pieces that they have taken */
     atomic_bool is_closing;
     atomic_int space_error; /* an errno value */
 };
@@ -40,13 +40,15 @@ struct lam_store {
 static void *reserve(void *argument)
 {
     lam_store *store = argument;
-    for (int64_t offset = 0; offset < store->bytes && !store->is_closing;) {
+    for (int64_t offset; !store->is_closing &&
+                         (offset = atomic_fetch_add(&store->reserved, RESERVE_PIECE_BYTES)) < store->bytes;) {
         const int64_t bytes = lam_min(RESERVE_PIECE_BYTES, store->bytes - offset);
-        if (fallocate(store->fd, 0, offset, bytes) == 0) {
-            offset += bytes;
-        } else if (errno != EINTR) {
+        if (store->mapping && lam_huge_claim(store->mapping, offset, bytes) && bytes == RESERVE_PIECE_BYTES)
+            continue;
+        if (TEMP_FAILURE_RETRY(fallocate(store->fd, 0, offset, bytes))) {
             /* Anything else means that this file system cannot reserve; the writes will tell. */
-            store->space_error = errno == ENOSPC || errno == EDQUOT ? errno : 0;
+            if (errno == ENOSPC || errno == EDQUOT)
+                store->space_error = errno;
             break;
         }
     }
@@ -69,15 +71,17 @@ lam_status lam_store_create(int fd, const char *name, int64_t bytes, bool is_las
     store->page_bytes = sysconf(_SC_PAGESIZE);
 
     struct statfs system;
-    if (fstatfs(fd, &system) == 0 && system.f_type == TMPFS_MAGIC) {
-        void *mapping = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-        store->mapping = mapping == MAP_FAILED ? NULL : mapping;
-    } else {
+    if (fstatfs(fd, &system) == 0 && system.f_type == TMPFS_MAGIC)
+        store->mapping = lam_huge_map(fd, bytes);
+    else
         store->writes_back = is_lasting;
-    }
-    store->has_reserver =
-        bytes > RESERVE_PIECE_BYTES && pthread_create(&store->reserver, NULL, reserve, store) == 0;
-    if (!store->has_reserver)
+
+    /* A disk reserves space at once, but tmpfs has to clear it. */
+    const int64_t reservers = store->mapping ? lam_clamp(lam_host_threads() / 4, 1, MAX_RESERVERS) : 1;
+    while (bytes > RESERVE_PIECE_BYTES && store->reserver_count < reservers &&
+           pthread_create(&store->reservers[store->reserver_count], NULL, reserve, store) == 0)
+        store->reserver_count++;
+    if (store->reserver_count == 0)
         reserve(store);
     *out = store;
     return LAM_OK;
@@ -91,9 +95,8 @@ static lam_status check_space(const lam_store *store, lam_error *err)
 
 lam_status lam_store_await_space(lam_store *store, lam_error *err)
 {
-    if (store->has_reserver)
-        pthread_join(store->reserver, NULL);
-    store->has_reserver = false;
+    while (store->reserver_count > 0)
+        pthread_join(store->reservers[--store->reserver_count], NULL);
     return check_space(store, err);
 }
 
@@ -103,26 +106,27 @@ void lam_store_destroy(lam_store *store)
         return;
     store->is_closing = true;
     lam_store_await_space(store, NULL);
-    if (store->mapping)
-        munmap(store->mapping, store->bytes);
+    lam_huge_unmap(store->mapping);
     free(store);
 }
 
-/* Populating first turns a full file system from SIGBUS into a false result. */
+/* Populating first turns a full file system from SIGBUS into a false result, as it does an old kernel. */
 static bool put_mapped(const lam_store *store, lam_rows rows, const char *from)
 {
     const int64_t start = lam_round_down(rows.offset, store->page_bytes);
     const int64_t length = lam_rows_end(rows) - start;
-    const bool is_backed = madvise(store->mapping + start, length, MADV_POPULATE_WRITE) == 0;
+    const bool is_backed = madvise(store->mapping->data + start, length, MADV_POPULATE_WRITE) == 0;
     for (int64_t row = 0; is_backed && row < rows.count; row++)
-        memcpy(store->mapping + rows.offset + row * rows.file_pitch, from + row * rows.memory_pitch,
+        memcpy(store->mapping->data + rows.offset + row * rows.file_pitch, from + row * rows.memory_pitch,
                rows.bytes);
-    madvise(store->mapping + start, length, MADV_DONTNEED); /* the pages stay in the file */
+    madvise(store->mapping->data + start, length, MADV_DONTNEED); /* the pages stay in the file */
     return is_backed;
 }
 
 static lam_status put_piece(const lam_store *store, lam_rows rows, const char *from, lam_error *err)
 {
+    if (store->mapping)
+        lam_huge_claim(store->mapping, rows.offset, lam_rows_end(rows) - rows.offset);
     if (store->mapping && rows.count * rows.bytes >= MIN_MAPPED_BYTES &&
         (rows.count == 1 || rows.file_pitch <= MAX_MAPPED_SPARSENESS * rows.bytes) &&
         put_mapped(store, rows, from))

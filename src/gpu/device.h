@@ -135,7 +135,7 @@ lam_status lam_queue_fill(lam_queue *queue, lam_span span, uint32_t word, lam_er
 /* ---- Kernels ---- */
 
 #define LAM_MAX_SPANS 4
-#define LAM_MAX_PARAMS_BYTES 512
+#define LAM_MAX_PARAMS_BYTES 768
 
 /* One .kernel file, as the build embeds it. A device loads it when one of its kernels is first wanted. */
 typedef struct lam_module {

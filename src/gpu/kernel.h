@@ -78,5 +78,27 @@ extern __shared__ __align__(16) char lam_shared_memory[];
 #define LAM_TEXTURE_KERNEL(name, threads, params, axes) \
     LAM_ENTRY(threads) name(const params p, LAM_SPAN_PARAMS, LAM_TEXTURE_PARAMS(axes))
 #define LAM_UNROLL _Pragma("unroll")
+#define LAM_UNROLLED(index, count) LAM_UNROLL for (int index = 0; index < (count); index++)
+
+/* Fills `to` with `*from`, or with zeros and no reading. The thread may look at it after its next
+ * lam_async_wait(). From Ampere on, the copy runs in the background and takes no registers. */
+LAM_INLINE void lam_async_copy(LAM_LOCAL float4 *to, LAM_GLOBAL const float4 *from, bool exists)
+{
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+                 :
+                 : "r"((uint32_t)__cvta_generic_to_shared(to)), "l"(from), "r"(exists ? 16 : 0)
+                 : "memory");
+#else
+    *to = exists ? *from : lam_float4(0.0F, 0.0F, 0.0F, 0.0F);
+#endif
+}
+
+LAM_INLINE void lam_async_wait(void)
+{
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.wait_all;" : : : "memory");
+#endif
+}
 
 #endif

@@ -35,4 +35,12 @@ typedef struct lam_region {
     int32_t x0, y0, z0, x1, y1, z1;
 } lam_region;
 
+/* For lam_window_copy(): a block takes a row. */
+#define LAM_COPY_THREADS 128
+
+typedef struct lam_copy_params {
+    lam_view to, from;
+    lam_region box;
+} lam_copy_params;
+
 #endif

@@ -36,4 +36,8 @@ static inline lam_region lam_region_of(lam_box box)
                         (int32_t)box.hi[0], (int32_t)box.hi[1], (int32_t)box.hi[2]};
 }
 
+/* Enqueues a copy of `box` in channel 0. */
+lam_status lam_window_copy(lam_queue *queue, lam_window to, lam_window from, lam_box box, lam_error *err);
+extern const lam_kernel lam_window_copy_kernel;
+
 #endif

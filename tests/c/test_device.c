@@ -173,11 +173,12 @@ static void parameters_are_copied_whole(void **state)
     lam_error err;
     struct probe_long_params params, sent;
     _Static_assert(sizeof params == LAM_MAX_PARAMS_BYTES, "the probe is of the longest");
-    for (int i = 0; i < 128; i++)
+    for (int i = 0; i < LAM_MAX_PARAMS_BYTES / 4; i++)
         params.words[i] = sent.words[i] = (uint32_t)random_bits(&rig->random);
     const lam_span span = rig_take(rig, LAM_MEMORY_DEVICE, sizeof params);
     lam_kernel kernel = probe_echo;
-    lam_launch launch = {&kernel, 128 / PROBE_THREADS, &params, sizeof params, .args[2] = {span, LAM_WRITE}};
+    lam_launch launch = {&kernel, LAM_MAX_PARAMS_BYTES / 4 / PROBE_THREADS, &params, sizeof params,
+                         .args[2] = {span, LAM_WRITE}};
     assert_ok(lam_queue_launch(rig->queue, &launch, &err));
     memset(&params, 0, sizeof params);
     memset(&kernel, 0, sizeof kernel);

@@ -2,6 +2,7 @@
  * noise as it is. A clipped mean square then sets aside the edges that remain. */
 #include "ops/denoise/noise.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -10,15 +11,24 @@
 #define CLIP 2.5      /* in standard deviations */
 #define KEPT 0.911256 /* the variance of a unit normal distribution that is cut there */
 
+/* A histogram of absolute differences, by their leading bits as floats: 64 bins an octave. */
+#define BINS (1 << 14)
+
 typedef struct sample {
-    float *sizes; /* absolute differences */
-    int64_t count;
+    double squares[BINS];
+    int32_t counts[BINS];
+    float voxels[];
 } sample;
+
+static uint32_t bin_of(double size)
+{
+    return lam_float_bits((float)(size < FLT_MAX ? size : FLT_MAX)) >> 17;
+}
 
 /* Up to BOXES_AN_AXIS cubed boxes of one shape that do not overlap, each in the middle of its share. */
 static int choose_boxes(const int64_t size[3], lam_box *boxes)
 {
-    const int64_t wanted[3] = {size[LAM_Y] * size[LAM_Z] > 1 ? 128 : 16384, size[LAM_Z] > 1 ? 32 : 128, 4};
+    const int64_t wanted[3] = {size[LAM_Y] * size[LAM_Z] > 1 ? 128 : 16384, size[LAM_Z] > 1 ? 16 : 128, 4};
     int64_t extent[3], count[3];
     for (int axis = 0; axis < 3; axis++) {
         count[axis] = lam_min(lam_div_up(size[axis], wanted[axis]), BOXES_AN_AXIS);
@@ -42,16 +52,19 @@ static void add_patch(sample *s, const float *voxels, lam_box patch, const int64
                       int64_t b)
 {
     const double norm = a == b ? 1 / sqrt(6) : 0.5;
-    int64_t count = s->count, level = 0;
+    double sizes[PATCH * PATCH * PATCH];
+    int count = 0, level = 0;
     for (int64_t z = patch.lo[LAM_Z]; z < patch.hi[LAM_Z]; z++)
         for (int64_t y = patch.lo[LAM_Y]; y < patch.hi[LAM_Y]; y++)
             for (int64_t x = patch.lo[LAM_X]; x < patch.hi[LAM_X]; x++) {
                 const float *v = voxels + z * stride[LAM_Z] + y * stride[LAM_Y] + x;
                 level += v[0] == v[a] && v[0] == v[b] && v[0] == v[a + b];
-                s->sizes[count++] = (float)(norm * fabs(((double)v[0] - v[a]) - ((double)v[b] - v[a + b])));
+                sizes[count++] = norm * fabs(((double)v[0] - v[a]) - ((double)v[b] - v[a + b]));
             }
-    if (2 * level < count - s->count)
-        s->count = count;
+    for (int i = 0; 2 * level < count && i < count; i++) {
+        s->squares[bin_of(sizes[i])] += sizes[i] * sizes[i];
+        s->counts[bin_of(sizes[i])]++;
+    }
 }
 
 static void add_box(sample *s, const float *voxels, lam_box box, int axis_a, int axis_b)
@@ -69,24 +82,21 @@ static void add_box(sample *s, const float *voxels, lam_box box, int axis_a, int
             }
 }
 
-static double clipped_deviation(const sample *s)
+/* Lowers the clip until it lies CLIP deviations above zero, by the deviation of what it keeps. */
+static double clipped_deviation(sample *s)
 {
-    double sigma = INFINITY;
-    for (int round = 0; round < 50; round++) {
-        const float limit = (float)(CLIP * sigma);
-        double squares = 0;
-        int64_t kept = 0;
-        for (int64_t i = 0; i < s->count; i++) {
-            const double size = s->sizes[i] <= limit ? s->sizes[i] : 0;
-            squares += size * size;
-            kept += s->sizes[i] <= limit;
-        }
-        const double before = sigma;
-        sigma = kept ? sqrt(squares / (double)kept / KEPT) : 0;
-        if (sigma > 0.995 * before || sigma == 0)
-            break;
+    for (int bin = 1; bin < BINS; bin++) {
+        s->squares[bin] += s->squares[bin - 1];
+        s->counts[bin] += s->counts[bin - 1];
     }
-    return sigma;
+    for (uint32_t top = BINS - 1; s->counts[top];) {
+        const double sigma = sqrt(s->squares[top] / (double)s->counts[top] / KEPT);
+        const uint32_t clip = bin_of(CLIP * sigma);
+        if (clip >= top)
+            return sigma;
+        top = clip;
+    }
+    return 0;
 }
 
 lam_status lam_noise_estimate(lam_probe *probe, const int64_t size[3], const bool axes[3], double *sigma,
@@ -95,21 +105,19 @@ lam_status lam_noise_estimate(lam_probe *probe, const int64_t size[3], const boo
     lam_box boxes[BOXES_AN_AXIS * BOXES_AN_AXIS * BOXES_AN_AXIS] = {0};
     const int count = choose_boxes(size, boxes), dimensions = axes[0] + axes[1] + axes[2];
     const int64_t each = lam_box_voxels(boxes[0]);
-    float *voxels =
-        malloc(4 * count * each * sizeof(float)); /* then the differences, for three pairs of axes */
-    if (!voxels)
+    sample *s = calloc(1, sizeof *s + count * each * sizeof(float));
+    if (!s)
         return lam_fail_memory(err, "the noise sample");
 
-    const lam_status status = probe->read(probe, boxes, count, voxels, err);
+    const lam_status status = probe->read(probe, boxes, count, s->voxels, err);
     if (!status) {
-        sample s = {.sizes = voxels + count * each};
         for (int i = 0; i < count; i++)
             for (int a = 0; a < 3; a++)
                 for (int b = dimensions == 1 ? a : a + 1; b < 3; b++)
                     if (axes[a] && axes[b])
-                        add_box(&s, voxels + i * each, boxes[i], a, b);
-        *sigma = clipped_deviation(&s);
+                        add_box(s, s->voxels + i * each, boxes[i], a, b);
+        *sigma = clipped_deviation(s);
     }
-    free(voxels);
+    free(s);
     return status;
 }

@@ -2,7 +2,9 @@
 
 #include <math.h>
 
-extern const lam_module lam_module_tv_async, lam_module_tv_plain;
+#include "ops/denoise/tv_shapes.h"
+
+extern const lam_module lam_module_tv_staged, lam_module_tv_wide, lam_module_tv_narrow;
 
 /* The first primal step, and the convexity that the acceleration assumes. On real CT and cryo-ET volumes
  * the error after 50 iterations is within 10% of its least for steps of 0.5 to 1 and 0.3 to 0.45. */
@@ -44,13 +46,27 @@ void lam_tv_schedule(tv_stage *stages, int64_t iterations, double weight, int di
 
 /* ---- Kernels ---- */
 
-static const tv_variant plain = {{"lam_tv_plain", &lam_module_tv_plain, 256, 24576}, 4, 56, 24};
+#define GPU_VARIANT(name, SHAPE)                                       \
+    {                                                                  \
+        {"lam_tv_" #name, &lam_module_tv_##name, SHAPE(TV_THREADS_OF), \
+         INT64_C(16) * (int)SHAPE(TV_VECTORS_OF)},                     \
+            TV_GPU_FUSED, SHAPE(TV_WIDTH_OF), SHAPE(TV_HEIGHT_OF)      \
+    }
+
+/* The quickest first. */
+static const tv_variant gpu_variants[] = {GPU_VARIANT(staged, TV_STAGED), GPU_VARIANT(wide, TV_WIDE),
+                                          GPU_VARIANT(narrow, TV_NARROW)};
 
 static const tv_variant *variant_for(const lam_device_info *device)
 {
     if (device->runs_cpu_kernels)
         return &lam_tv_cpu;
-    return &plain;
+    const tv_variant *variant = gpu_variants;
+    while (variant < &gpu_variants[LAM_COUNT(gpu_variants) - 1] &&
+           (variant->kernel.threads > device->max_threads ||
+            variant->kernel.shared_bytes > device->shared_bytes))
+        variant++;
+    return variant;
 }
 
 lam_status lam_tv_load(lam_device *device, lam_error *err)
@@ -150,6 +166,17 @@ static lam_window ring(const lam_tv *tv, const lam_call *call, int64_t index)
                         lam_span_part(call->scratch, index % 2 * lam_view_bytes(view), lam_view_bytes(view))};
 }
 
+static tv_steps steps_of(lam_view view)
+{
+    const int64_t channel_bytes = lam_view_plane(view) * (int64_t)sizeof(float);
+    tv_steps steps = {.plane = channel_bytes * view.channels};
+    steps.wrap = (1 - view.depth) * steps.plane;
+    for (int c = 0; c < TV_CHANNELS; c++)
+        for (int r = 0; r < LAM_COUNT(steps.row[c]); r++)
+            steps.row[c][r] = c * channel_bytes + (int64_t)r * view.pitch * (int64_t)sizeof(float);
+    return steps;
+}
+
 /* Runs pass `index`, which is the stages from `first` to `end`, over `box`. */
 static lam_status run_pass(const lam_tv *tv, const lam_call *call, int64_t index, int64_t first, int64_t end,
                            lam_box box, lam_error *err)
@@ -159,9 +186,16 @@ static lam_status run_pass(const lam_tv *tv, const lam_call *call, int64_t index
     const lam_window from = index > 0    ? ring(tv, call, index - 1)
                             : tv->starts ? call->input
                                          : state_of(call->input);
-    const lam_window to = !is_final ? ring(tv, call, index) : call->output;
+    const lam_window to = !is_final  ? ring(tv, call, index)
+                          : tv->ends ? call->output
+                                     : state_of(call->output);
+    if (is_final && !tv->ends)
+        LAM_TRY(lam_window_copy(call->queue, call->output, call->input, box, err));
 
     tv_pass pass = {
+        .input_steps = steps_of(call->input.view),
+        .from_steps = steps_of(from.view),
+        .to_steps = steps_of(to.view),
         .input = call->input.view,
         .from = from.view,
         .to = to.view,
@@ -172,7 +206,7 @@ static lam_status run_pass(const lam_tv *tv, const lam_call *call, int64_t index
         .is_stack = tv->is_stack,
         .is_first = index == 0 && tv->starts,
         .is_last = is_final && tv->ends,
-        .copies_input = is_final && !tv->ends,
+
         .count = (int32_t)(end - first),
     };
     for (int k = 0; k < pass.count; k++)

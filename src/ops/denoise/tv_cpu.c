@@ -116,14 +116,12 @@ LAM_INLINE const float *input_row(const tile *t, const lam_block *block, int32_t
 
 LAM_INLINE void write_state(const tile *t, const lam_block *block, int32_t z, int32_t y)
 {
-    const int first = t->pass->copies_input;
     const state_row row = state_at(t, z, y);
-    if (first)
-        write_row(t, block, 0, z, y, input_row(t, block, z, y));
-    write_row(t, block, first + TV_SUM, z, y, row.sum);
-    write_row(t, block, first + TV_PX, z, y, row.px);
-    write_row(t, block, first + TV_PY, z, y, row.py);
-    write_row(t, block, first + TV_PZ, z, y, row.pz);
+
+    write_row(t, block, TV_SUM, z, y, row.sum);
+    write_row(t, block, TV_PX, z, y, row.px);
+    write_row(t, block, TV_PY, z, y, row.py);
+    write_row(t, block, TV_PZ, z, y, row.pz);
 }
 
 LAM_INLINE tile open_tile(const lam_block *block)

@@ -1,262 +1,309 @@
+/* A pass on a GPU. The including file defines the kernel's TV_NAME, and a TV_SHAPE from tv_shapes.h.
+ *
+ * A block marches its tile along z, and a thread owns a patch of ROWS rows of four columns. Each step
+ * takes one plane of state in and puts one out, TV_GPU_FUSED planes back. In between, stage k holds plane
+ * z - k - 1 in registers, waiting for the plane after it. Neighbours trade their edges through shared memory,
+ * with one barrier a stage. Every stage spoils one more row and column at the tile's rim, so tiles overlap;
+ * what is spoilt may be NaN, and is never written. */
 #include "gpu/kernel.h"
 #include "ops/denoise/tv_math.h"
+#include "ops/denoise/tv_shapes.h"
 
-#define TV_THREADS (TV_LANES * TV_BANDS)
-#define TV_HALO_X ((TV_FUSED + 3) / 4 * 4)
-#define TV_EACH(r, i) LAM_UNROLL for (int r = 0; r < TV_ROWS; r++) LAM_UNROLL for (int i = 0; i < 4; i++)
-#define TV_EACH_ROW(r) LAM_UNROLL for (int r = 0; r < TV_ROWS; r++)
-
-/* FM: 0 registers, 1 shared ring, 2 global.  ASYNC.  LOAD_AT.  HINT. STREAM. VS (sum in shared ring) */
-#define TV_F_SLOTS (FM == 1 ? TV_FUSED + ASYNC : 0)
-#define TV_EXCHANGE (2 * TV_THREADS + (TV_ROWS * TV_THREADS + 1) / 2)
-#define TV_PATCH (TV_ROWS * TV_THREADS)
-#define TV_SHARED (2 * TV_EXCHANGE + (TV_F_SLOTS + 4 * ASYNC + VS * TV_FUSED) * TV_PATCH)
+#define LANES TV_SHAPE(TV_LANES_OF)
+#define ROWS TV_SHAPE(TV_ROWS_OF)
+#define IS_STAGED TV_SHAPE(TV_IS_STAGED_OF)
+#define THREADS TV_SHAPE(TV_THREADS_OF)
+#define BOARD TV_SHAPE(TV_BOARD_OF)
+#define PATCHES (ROWS * THREADS) /* vectors in a plane of the tile */
+#define PATCH_X (LAM_THREAD % LANES * 4)
+#define PATCH_Y (LAM_THREAD / LANES * ROWS)
+#define EACH_ROW(r) LAM_UNROLLED (r, ROWS)
+#define EACH_VOXEL(r, i) \
+    EACH_ROW (r)         \
+        LAM_UNROLLED (i, 4)
 
 typedef struct patch {
-    float at[TV_ROWS][4];
+    float at[ROWS][4];
 } patch;
 
-LAM_INLINE void unpack(float to[4], float4 from)
+/* A plane on its way through the stages. */
+typedef struct state {
+    patch f, sum, px, py, pz;
+} state;
+
+/* What a stage keeps of the plane before: qx and qy have had their ascent, and pz waits for the next u. */
+typedef struct held {
+    patch f, sum, qx, qy, pz, u;
+} held;
+
+/* The neighbours' values that touch a patch, on one side in x and one in y. */
+typedef struct rim {
+    float column[ROWS], row[4];
+} rim;
+
+LAM_INLINE void spread(float to[4], float4 from)
 {
-    to[0] = from.x, to[1] = from.y, to[2] = from.z, to[3] = from.w;
+    to[0] = from.x;
+    to[1] = from.y;
+    to[2] = from.z;
+    to[3] = from.w;
 }
 
-LAM_INLINE float4 pack(const float from[4])
+LAM_INLINE float4 gather(const float from[4])
 {
     return lam_float4(from[0], from[1], from[2], from[3]);
 }
 
-typedef struct place {
-    int32_t offset, pitch;
-    bool is_inside[TV_ROWS];
-} place;
-
-LAM_INLINE patch load(LAM_GLOBAL const float *plane, place at, bool exists)
+LAM_INLINE patch zero_patch(void)
 {
-    patch result;
-    TV_EACH_ROW(r) {
-        float4 value = lam_float4(0.0F, 0.0F, 0.0F, 0.0F);
-        if (exists && at.is_inside[r])
-            value = *(LAM_GLOBAL const float4 *)(plane + (at.offset + r * at.pitch));
-        unpack(result.at[r], value);
+    patch zero;
+    EACH_VOXEL (r, i)
+        zero.at[r][i] = 0.0F;
+    return zero;
+}
+
+/* ---- Device memory ---- */
+
+/* A thread's patch in a window, as it moves from plane to plane. */
+typedef struct cursor {
+    LAM_GLOBAL char
+        *tile; /* this and the slot are the same for the whole block, and so take no thread's registers */
+    int32_t slot;
+    uint32_t offset;
+    bool has_row[ROWS];
+} cursor;
+
+LAM_INLINE cursor cursor_at(LAM_GLOBAL float *window, lam_view view, lam_region out, int32_t z,
+                            lam_region bounds)
+{
+    const int32_t x0 = out.x0 - TV_GPU_FUSED, y0 = out.y0 - TV_GPU_FUSED, x = x0 + PATCH_X, y = y0 + PATCH_Y;
+    cursor c;
+    c.tile = (LAM_GLOBAL char *)(window + lam_view_offset(view, x0, y0, z));
+    c.offset = (PATCH_Y * view.pitch + PATCH_X) * sizeof(float);
+    c.slot = z % view.depth;
+    EACH_ROW (r)
+        c.has_row[r] = x >= bounds.x0 && x < bounds.x1 && y + r >= bounds.y0 && y + r < bounds.y1;
+    return c;
+}
+
+LAM_INLINE void advance(cursor *c, lam_view view, tv_steps steps)
+{
+    const bool wraps = ++c->slot == view.depth;
+    c->tile += wraps ? steps.wrap : steps.plane;
+    c->slot = wraps ? 0 : c->slot;
+}
+
+LAM_INLINE patch load(cursor c, tv_steps steps, int channel, bool exists)
+{
+    patch value = zero_patch();
+    EACH_ROW (r)
+        if (exists && c.has_row[r])
+            spread(value.at[r], *(LAM_GLOBAL const float4 *)(c.tile + steps.row[channel][r] + c.offset));
+    return value;
+}
+
+LAM_INLINE void store(cursor c, tv_steps steps, int channel, patch value)
+{
+    EACH_ROW (r)
+        if (c.has_row[r])
+            *(LAM_GLOBAL float4 *)(c.tile + steps.row[channel][r] + c.offset) = gather(value.at[r]);
+}
+
+/* ---- Shared memory ---- */
+
+/* As load(), but into the thread's own place in shared memory, where it is once lam_async_wait() returns. */
+LAM_INLINE void fetch(LAM_LOCAL float4 *to, cursor c, tv_steps steps, int channel, bool exists)
+{
+    EACH_ROW (r)
+        lam_async_copy(to + r * THREADS,
+                       (LAM_GLOBAL const float4 *)(c.tile + steps.row[channel][r] + c.offset),
+                       exists && c.has_row[r]);
+}
+
+LAM_INLINE patch fetched(LAM_LOCAL const float4 *from)
+{
+    patch value;
+    EACH_ROW (r)
+        spread(value.at[r], from[r * THREADS]);
+    return value;
+}
+
+/* Gives every thread the p that lies before its patch and the u that lies after it. Two boards take turns, so
+ * that a quick thread cannot overwrite what a slow one has yet to read. */
+LAM_INLINE void trade_edges(LAM_LOCAL float4 *boards, int turn, const state *s, const patch *u, rim *p_before,
+                            rim *u_after)
+{
+    const int32_t self = LAM_THREAD;
+    LAM_LOCAL float4 *u_rows = boards + turn * BOARD, *p_rows = u_rows + THREADS;
+    LAM_LOCAL float *u_columns = (LAM_LOCAL float *)(p_rows + THREADS), *p_columns = u_columns + PATCHES;
+
+    p_rows[self] = gather(s->py.at[ROWS - 1]);
+    u_rows[self] = gather(u->at[0]);
+    EACH_ROW (r) {
+        p_columns[r * THREADS + self] = s->px.at[r][3];
+        u_columns[r * THREADS + self] = u->at[r][0];
     }
-    return result;
-}
-
-LAM_INLINE void hint(LAM_GLOBAL const float *plane, place at, bool exists)
-{
-#if HINT
-    TV_EACH_ROW(r)
-        if (exists && at.is_inside[r])
-            asm volatile("prefetch.global.L2 [%0];" ::"l"(plane + (at.offset + r * at.pitch)));
-#endif
-}
-
-LAM_INLINE void fetch(LAM_LOCAL float4 *to, LAM_GLOBAL const float *plane, place at, bool exists)
-{
-    TV_EACH_ROW(r) {
-        const bool wanted = exists && at.is_inside[r];
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-        asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"((uint32_t)__cvta_generic_to_shared(to + r * TV_THREADS)),
-                     "l"(plane + (at.offset + r * at.pitch)), "r"(wanted ? 16 : 0) : "memory");
-#else
-        to[r * TV_THREADS] = wanted ? *(LAM_GLOBAL const float4 *)(plane + (at.offset + r * at.pitch)) : lam_float4(0.0F, 0.0F, 0.0F, 0.0F);
-#endif
+    lam_barrier();
+    /* At the tile's rim these stray into the board's other arrays; any value will do there. */
+    spread(p_before->row, p_rows[self - LANES]);
+    spread(u_after->row, u_rows[self + LANES]);
+    EACH_ROW (r) {
+        p_before->column[r] = p_columns[r * THREADS + self - 1];
+        u_after->column[r] = u_columns[r * THREADS + self + 1];
     }
 }
-LAM_INLINE void fetch_wait(void)
+
+/* ---- A stage ---- */
+
+/* Makes the primal update of the plane that comes in, and with it ends the dual update of the plane held. The
+ * two then change places. */
+LAM_INLINE state update(held *h, state in, rim p_before, tv_stage stage, float step_z)
 {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-    asm volatile("cp.async.wait_all;" ::: "memory");
-#endif
+    state out;
+    out.f = h->f;
+    out.sum = h->sum;
+    EACH_VOXEL (r, i) {
+        const float px_before = i > 0 ? in.px.at[r][max(i - 1, 0)] : p_before.column[r];
+        const float py_before = r > 0 ? in.py.at[max(r - 1, 0)][i] : p_before.row[i];
+        const float divergence = tv_divergence(in.px.at[r][i], px_before, in.py.at[r][i], py_before,
+                                               in.pz.at[r][i], h->pz.at[r][i]);
+        const float sum = tv_accumulate(stage, in.sum.at[r][i], divergence);
+        const float u = tv_extrapolate(stage, in.f.at[r][i], sum, divergence);
+        const float qz = tv_ascend(h->pz.at[r][i], step_z, h->u.at[r][i], u);
+        const float shrink = tv_shrink(h->qx.at[r][i], h->qy.at[r][i], qz);
+        out.px.at[r][i] = h->qx.at[r][i] * shrink;
+        out.py.at[r][i] = h->qy.at[r][i] * shrink;
+        out.pz.at[r][i] = qz * shrink;
+        h->sum.at[r][i] = sum;
+        h->u.at[r][i] = u;
+    }
+    h->f = in.f;
+    h->pz = in.pz;
+    return out;
 }
 
-LAM_INLINE void store(LAM_GLOBAL float *plane, place at, patch value)
+/* Begins the dual update of the plane now held, whose patch starts at (x, y). Past the volume's last column a
+ * window may hold NaN, so there the result is chosen; past its last row there are only zeros. */
+LAM_INLINE void ascend_in_plane(held *h, state in, rim u_after, float step, int32_t x, int32_t y, int32_t nx,
+                                int32_t ny)
 {
-    TV_EACH_ROW(r)
-        if (at.is_inside[r])
-#if STREAM && defined(__CUDACC__)
-            __stcs((float4 *)(plane + (at.offset + r * at.pitch)), pack(value.at[r]));
-#else
-            *(LAM_GLOBAL float4 *)(plane + (at.offset + r * at.pitch)) = pack(value.at[r]);
-#endif
+    EACH_VOXEL (r, i) {
+        const float u = h->u.at[r][i];
+        const float u_right = i < 3 ? h->u.at[r][min(i + 1, 3)] : u_after.column[r];
+        const float u_below = r < ROWS - 1 ? h->u.at[min(r + 1, ROWS - 1)][i] : u_after.row[i];
+        const float qx = tv_ascend(in.px.at[r][i], step, u, u_right);
+        h->qx.at[r][i] = (uint32_t)(x + i) < (uint32_t)(nx - 1) ? qx : 0.0F;
+        h->qy.at[r][i] =
+            tv_ascend(in.py.at[r][i], (uint32_t)(y + r) < (uint32_t)(ny - 1) ? step : 0.0F, u, u_below);
+    }
 }
 
-LAM_INLINE patch get(LAM_LOCAL const float4 *from)
+LAM_INLINE state load_state(cursor input, tv_steps input_steps, cursor from, tv_steps steps, bool has_input,
+                            bool has_state)
 {
-    patch result;
-    TV_EACH_ROW(r) unpack(result.at[r], from[r * TV_THREADS]);
-    return result;
-}
-LAM_INLINE void put(LAM_LOCAL float4 *to, patch value)
-{
-    TV_EACH_ROW(r) to[r * TV_THREADS] = pack(value.at[r]);
-}
-LAM_INLINE int32_t next_slot(int32_t slot, int32_t count)
-{
-    return slot + 1 == count ? 0 : slot + 1;
-}
-LAM_INLINE int32_t slot_before(int32_t slot, int32_t by, int32_t count)
-{
-    return slot < by ? slot - by + count : slot - by;
+    state s;
+    s.f = load(input, input_steps, 0, has_input);
+    s.sum = load(from, steps, TV_SUM, has_state);
+    s.px = load(from, steps, TV_PX, has_state);
+    s.py = load(from, steps, TV_PY, has_state);
+    s.pz = load(from, steps, TV_PZ, has_state);
+    return s;
 }
 
-LAM_KERNEL(TV_NAME, TV_THREADS, tv_pass)
+LAM_KERNEL(TV_NAME, THREADS, tv_pass)
 {
-    LAM_SHARED(float4, shared, TV_SHARED);
-    const int32_t thread = LAM_THREAD;
-    LAM_LOCAL float4 *const f_ring = shared + 2 * TV_EXCHANGE + thread;
-    LAM_LOCAL float4 *const inbox = f_ring + TV_F_SLOTS * TV_PATCH;
-    LAM_LOCAL float4 *const sums = inbox + 4 * ASYNC * TV_PATCH;
+    LAM_SHARED(float4, boards, TV_SHAPE(TV_VECTORS_OF));
+    LAM_LOCAL float4 *const inbox = boards + 2 * BOARD + LAM_THREAD;
+    int32_t places[TV_GPU_FUSED + 1]; /* of f and `sum`, for the planes z + 1, z, z - 1 and so on */
+
     const lam_region out = tv_block_region(&p, LAM_BLOCK);
-    const int32_t x = out.x0 - TV_HALO_X + thread % TV_LANES * 4;
-    const int32_t y = out.y0 - TV_FUSED + thread / TV_LANES * TV_ROWS;
-    const int32_t reach = p.is_stack ? 0 : TV_FUSED;
-    const int32_t z_first = max(out.z0 - reach, 0), z_end = min(out.z1 + reach, p.nz);
-    const int32_t links = p.is_stack ? 0 : p.nz - 1;
+    const int32_t x = out.x0 - TV_GPU_FUSED + PATCH_X;
+    const int32_t y = out.y0 - TV_GPU_FUSED + PATCH_Y;
+    const int32_t reach = p.is_stack ? 0 : TV_GPU_FUSED, links = p.is_stack ? 0 : p.nz - 1;
+    const lam_region in = {p.input.x0,
+                           p.input.y0,
+                           max(out.z0 - reach, 0),
+                           min(out.x1 + TV_GPU_FUSED, p.input.x0 + p.input.pitch),
+                           min(out.y1 + TV_GPU_FUSED, p.input.y0 + p.input.rows),
+                           min(out.z1 + reach, p.nz)};
+    cursor input = cursor_at(LAM_SPAN(float, 0), p.input, out, in.z0, in);
+    cursor from = cursor_at(LAM_SPAN(float, 1), p.from, out, in.z0, in);
+    from.offset = input.offset; /* as it is anyway; the compiler cannot know */
+    cursor to = cursor_at(LAM_SPAN(float, 2), p.to, out, out.z0, out);
 
-    place source, target;
-    source.pitch = p.input.pitch, source.offset = (y - p.input.y0) * source.pitch + (x - p.input.x0);
-    target.pitch = p.to.pitch, target.offset = (y - p.to.y0) * target.pitch + (x - p.to.x0);
-    TV_EACH_ROW(r) {
-        source.is_inside[r] = (uint32_t)(x - p.input.x0) < (uint32_t)p.input.pitch && (uint32_t)(y + r - p.input.y0) < (uint32_t)p.input.rows && x < out.x1 + TV_FUSED && y + r < out.y1 + TV_FUSED;
-        target.is_inside[r] = x >= out.x0 && x < out.x1 && y + r >= out.y0 && y + r < out.y1;
+    held stages[TV_GPU_FUSED];
+    LAM_UNROLLED (k, TV_GPU_FUSED)
+        stages[k].f = stages[k].sum = stages[k].qx = stages[k].qy = stages[k].pz = stages[k].u = zero_patch();
+    LAM_UNROLLED (k, IS_STAGED ? TV_GPU_FUSED + 1 : 0) {
+        places[k] = (3 + 2 * k) * PATCHES;
+        fetch(inbox + places[k], input, p.input_steps, 0, k == 1);
+        fetch(inbox + places[k] + PATCHES, from, p.from_steps, TV_SUM, k == 1 && !p.is_first);
     }
-    const int64_t plane = lam_view_plane(p.input), to_plane = lam_view_plane(p.to);
-    const int64_t f_slot_floats = plane * p.input.channels, from_slot_floats = plane * p.from.channels, to_slot_floats = to_plane * p.to.channels;
-    int32_t f_slot = z_first % p.input.depth, from_slot = z_first % p.from.depth, to_slot = out.z0 % p.to.depth, ring = 0;
-#define F_PLANE(slot) (LAM_SPAN(const float, 0) + (slot) * f_slot_floats)
-#define STATE(slot, c) (LAM_SPAN(const float, 1) + (slot) * from_slot_floats + (c) * plane)
+    state s = load_state(input, p.input_steps, from, p.from_steps, true, !p.is_first);
+    rim p_before, u_after;
+    lam_async_wait();
+    trade_edges(boards, 1, &s, &s.f, &p_before, &u_after);
 
-    const patch zero = load(F_PLANE(0), source, false);
-    patch qx[TV_FUSED], qy[TV_FUSED], old_pz[TV_FUSED], old_u[TV_FUSED], old_sum[TV_FUSED], old_f[TV_FUSED];
-    LAM_UNROLL for (int k = 0; k < TV_FUSED; k++)
-        qx[k] = qy[k] = old_pz[k] = old_u[k] = old_sum[k] = old_f[k] = zero;
-    LAM_UNROLL for (int k = 0; k < TV_F_SLOTS; k++)
-        put(f_ring + k * TV_PATCH, zero);
-    LAM_UNROLL for (int k = 0; k < VS * TV_FUSED; k++)
-        put(sums + k * TV_PATCH, zero);
+    for (int32_t z = in.z0; z < out.z1 + TV_GPU_FUSED; z++) {
+        const bool puts_out = z - TV_GPU_FUSED >= out.z0;
+        const bool has_next = z + 1 < in.z1, has_next_state = has_next && !p.is_first;
 
-    const bool has_state = !p.is_first;
-    patch f = load(F_PLANE(f_slot), source, true);
-    patch sum = load(STATE(from_slot, TV_SUM), source, has_state), px = load(STATE(from_slot, TV_PX), source, has_state);
-    patch py = load(STATE(from_slot, TV_PY), source, has_state), pz = load(STATE(from_slot, TV_PZ), source, has_state);
-    if (FM == 1 && ASYNC)
-        put(f_ring, f);
-    float px_before[TV_ROWS], py_before[4];
-    const int32_t left = max(thread - 1, 0), right = min(thread + 1, TV_THREADS - 1);
-    const int32_t above = max(thread - TV_LANES, 0), below = min(thread + TV_LANES, TV_THREADS - 1);
-    {
-        LAM_LOCAL float4 *rows = shared + ((TV_FUSED * z_first + 1) & 1) * TV_EXCHANGE;
-        LAM_LOCAL float *columns = (LAM_LOCAL float *)(rows + 2 * TV_THREADS);
-        rows[thread] = pack(py.at[TV_ROWS - 1]);
-        TV_EACH_ROW(r) columns[thread * TV_ROWS + r] = px.at[r][3];
-        lam_barrier();
-        unpack(py_before, rows[above]);
-        TV_EACH_ROW(r) px_before[r] = columns[left * TV_ROWS + r];
-    }
-
-    for (int32_t z = z_first; z < out.z1 + TV_FUSED; z++) {
-        const bool emits = z - TV_FUSED >= out.z0, has_next = z + 1 < z_end;
-        LAM_GLOBAL float *const to = LAM_SPAN(float, 2) + to_slot * to_slot_floats + (p.copies_input ? to_plane : 0);
-        const int32_t f_now = f_slot;
-        f_slot = next_slot(f_slot, p.input.depth), from_slot = next_slot(from_slot, p.from.depth);
-        patch next_f, next_sum, next_px, next_py, next_pz;
-        if (ASYNC) {
-            fetch(f_ring + next_slot(ring, TV_F_SLOTS) * TV_PATCH, F_PLANE(f_slot), source, has_next);
-            LAM_UNROLL for (int c = 0; c < 4; c++)
-                fetch(inbox + c * TV_PATCH, STATE(from_slot, c), source, has_next && has_state);
+        /* The next plane is on its way while this one is computed. */
+        advance(&input, p.input, p.input_steps);
+        advance(&from, p.from, p.from_steps);
+        state next;
+        if (IS_STAGED) {
+            fetch(inbox + places[0], input, p.input_steps, 0, has_next);
+            fetch(inbox + places[0] + PATCHES, from, p.from_steps, TV_SUM, has_next_state);
+            LAM_UNROLLED (c, TV_SUM) /* p */
+                fetch(inbox + c * PATCHES, from, p.from_steps, c, has_next_state);
+        } else {
+            next = load_state(input, p.input_steps, from, p.from_steps, has_next, has_next_state);
         }
-        if (HINT) {
-            hint(F_PLANE(HINT > 1 ? next_slot(f_slot, p.input.depth) : f_slot), source, z + HINT < z_end);
-            LAM_UNROLL for (int c = 0; c < 4; c++)
-                hint(STATE(HINT > 1 ? next_slot(from_slot, p.from.depth) : from_slot, c), source, z + HINT < z_end && has_state);
-        }
-        if (FM == 1 && !ASYNC)
-            put(f_ring + ring * TV_PATCH, f);
-        if (emits && p.is_last)
-            store(to, target, old_u[TV_FUSED - 1]);
-        if (emits && p.copies_input)
-            store(to - to_plane, target, load(F_PLANE((z - TV_FUSED) % p.input.depth), source, true));
+        if (puts_out && p.is_last)
+            store(to, p.to_steps, 0, stages[TV_GPU_FUSED - 1].u);
 
-        LAM_UNROLL for (int k = 0; k < TV_FUSED; k++) {
+        LAM_UNROLLED (k, TV_GPU_FUSED) {
             const tv_stage stage = p.stages[k];
-            if (!ASYNC && k == LOAD_AT) {
-                next_f = load(F_PLANE(f_slot), source, has_next);
-                next_sum = load(STATE(from_slot, TV_SUM), source, has_next && has_state);
-                next_px = load(STATE(from_slot, TV_PX), source, has_next && has_state);
-                next_py = load(STATE(from_slot, TV_PY), source, has_next && has_state);
-                next_pz = load(STATE(from_slot, TV_PZ), source, has_next && has_state);
+            if (IS_STAGED) {
+                s.f = fetched(inbox + places[k + 1]);
+                s.sum = fetched(inbox + places[k + 1] + PATCHES);
             }
-            if (FM == 1 && (k > 0 || ASYNC))
-                f = get(f_ring + slot_before(ring, k, TV_F_SLOTS) * TV_PATCH);
-            if (FM == 2 && k > 0)
-                f = load(F_PLANE(slot_before(f_now, k, p.input.depth)), source, z - k >= z_first && z - k < z_end);
-            const float step_z = (uint32_t)(z - k - 1) < (uint32_t)links ? stage.step : 0.0F;
-            patch new_px, new_py;
-            TV_EACH(r, i) {
-                const float div = tv_divergence(px.at[r][i], i ? px.at[r][i ? i - 1 : 0] : px_before[r], py.at[r][i], r ? py.at[r ? r - 1 : 0][i] : py_before[i], pz.at[r][i], old_pz[k].at[r][i]);
-                sum.at[r][i] = tv_accumulate(stage, sum.at[r][i], div);
-                const float u = tv_extrapolate(stage, f.at[r][i], sum.at[r][i], div);
-                const float qz = tv_ascend(old_pz[k].at[r][i], step_z, old_u[k].at[r][i], u);
-                const float shrink = tv_shrink(qx[k].at[r][i], qy[k].at[r][i], qz);
-                new_px.at[r][i] = qx[k].at[r][i] * shrink;
-                new_py.at[r][i] = qy[k].at[r][i] * shrink;
-                old_pz[k].at[r][i] = pz.at[r][i];
-                pz.at[r][i] = qz * shrink;
-                old_u[k].at[r][i] = u;
-            }
-            if (VS) {
-                const patch t = get(sums + k * TV_PATCH); put(sums + k * TV_PATCH, sum); sum = t;
-            } else {
-                const patch t = old_sum[k]; old_sum[k] = sum; sum = t;
-            }
-            if (FM == 0 && k < TV_FUSED - 1) {
-                const patch t = old_f[k]; old_f[k] = f; f = t;
-            }
-            if (k == TV_FUSED - 1) {
-                if (emits && !p.is_last) {
-                    store(to + TV_SUM * to_plane, target, sum);
-                    store(to + TV_PX * to_plane, target, new_px);
-                    store(to + TV_PY * to_plane, target, new_py);
-                    store(to + TV_PZ * to_plane, target, pz);
+            const state came = s;
+            s = update(&stages[k], came, p_before, stage,
+                       (uint32_t)(z - k - 1) < (uint32_t)links ? stage.step : 0.0F);
+
+            if (IS_STAGED && k < TV_GPU_FUSED - 1)
+                EACH_ROW (r)
+                    inbox[places[k + 1] + PATCHES + r * THREADS] = gather(stages[k].sum.at[r]);
+
+            if (k == TV_GPU_FUSED - 1) {
+                if (puts_out && !p.is_last) {
+                    store(to, p.to_steps, TV_SUM, s.sum);
+                    store(to, p.to_steps, TV_PX, s.px);
+                    store(to, p.to_steps, TV_PY, s.py);
+                    store(to, p.to_steps, TV_PZ, s.pz);
                 }
-                if (ASYNC) {
-                    fetch_wait();
-                    sum = get(inbox + TV_SUM * TV_PATCH), new_px = get(inbox + TV_PX * TV_PATCH);
-                    new_py = get(inbox + TV_PY * TV_PATCH), pz = get(inbox + TV_PZ * TV_PATCH);
-                } else {
-                    f = next_f, sum = next_sum, new_px = next_px, new_py = next_py, pz = next_pz;
+                if (IS_STAGED) {
+                    lam_async_wait();
+                    next.f = next.sum = zero_patch();
+                    next.px = fetched(inbox + TV_PX * PATCHES);
+                    next.py = fetched(inbox + TV_PY * PATCHES);
+                    next.pz = fetched(inbox + TV_PZ * PATCHES);
                 }
+                s = next;
             }
-            LAM_LOCAL float4 *rows = shared + ((TV_FUSED * z + k) & 1) * TV_EXCHANGE;
-            LAM_LOCAL float *columns = (LAM_LOCAL float *)(rows + 2 * TV_THREADS);
-            rows[thread] = pack(new_py.at[TV_ROWS - 1]);
-            rows[TV_THREADS + thread] = pack(old_u[k].at[0]);
-            TV_EACH_ROW(r) {
-                columns[thread * TV_ROWS + r] = new_px.at[r][3];
-                columns[(TV_THREADS + thread) * TV_ROWS + r] = old_u[k].at[r][0];
-            }
-            lam_barrier();
-            float u_below[4], u_right[TV_ROWS];
-            unpack(py_before, rows[above]);
-            unpack(u_below, rows[TV_THREADS + below]);
-            TV_EACH_ROW(r) {
-                px_before[r] = columns[left * TV_ROWS + r];
-                u_right[r] = columns[(TV_THREADS + right) * TV_ROWS + r];
-            }
-            TV_EACH(r, i) {
-                const float u = old_u[k].at[r][i];
-                const float step_y = (uint32_t)(y + r) < (uint32_t)(p.ny - 1) ? stage.step : 0.0F;
-                const float along_x = tv_ascend(px.at[r][i], stage.step, u, i < 3 ? old_u[k].at[r][i < 3 ? i + 1 : 0] : u_right[r]);
-                qx[k].at[r][i] = (uint32_t)(x + i) < (uint32_t)(p.nx - 1) ? along_x : 0.0F;
-                qy[k].at[r][i] = tv_ascend(py.at[r][i], step_y, u, r < TV_ROWS - 1 ? old_u[k].at[r < TV_ROWS - 1 ? r + 1 : 0][i] : u_below[i]);
-            }
-            px = new_px, py = new_py;
+            trade_edges(boards, k % 2, &s, &stages[k].u, &p_before, &u_after);
+            ascend_in_plane(&stages[k], came, u_after, stage.step, x, y, p.nx, p.ny);
         }
-        if (emits)
-            to_slot = next_slot(to_slot, p.to.depth);
-        if (FM == 1)
-            ring = next_slot(ring, TV_F_SLOTS);
+
+        if (puts_out)
+            advance(&to, p.to, p.to_steps);
+        if (IS_STAGED) {
+            const int32_t oldest = places[TV_GPU_FUSED];
+            LAM_UNROLLED (k, TV_GPU_FUSED)
+                places[TV_GPU_FUSED - k] = places[TV_GPU_FUSED - k - 1];
+            places[0] = oldest;
+        }
     }
 }

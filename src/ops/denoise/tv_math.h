@@ -12,10 +12,10 @@
 #define TV_MAX_FUSED 8
 
 /* The state's channels. */
-#define TV_SUM 0
-#define TV_PX 1
-#define TV_PY 2
-#define TV_PZ 3
+#define TV_PX 0
+#define TV_PY 1
+#define TV_PZ 2
+#define TV_SUM 3
 #define TV_CHANNELS 4
 
 /* All zero is a stage that leaves the zero state as it is. */
@@ -25,17 +25,24 @@ typedef struct tv_stage {
     float step;               /* of its gradient, into p */
 } tv_stage;
 
+/* Distances in a window, in bytes, so that a GPU need only add them. */
+typedef struct tv_steps {
+    int64_t plane, wrap;         /* to the next slot; from the last slot to the first */
+    int64_t row[TV_CHANNELS][2]; /* to each channel's first two rows */
+} tv_steps;
+
 /* Span 0 is f, span 1 the state before the pass, span 2 the state after it or, in the last pass, u. The
  * first two hold the same rows and columns. */
 typedef struct tv_pass {
+    tv_steps input_steps, from_steps, to_steps;
     lam_view input, from, to;
     lam_region out;
     int32_t nx, ny, nz;
-    int32_t is_stack;     /* planes are independent */
-    int32_t is_first;     /* the state is zero, and span 1 is not read */
-    int32_t is_last;      /* write u */
-    int32_t copies_input; /* write f too: it is channel 0, and the state follows */
-    int32_t count;        /* of stages */
+    int32_t is_stack; /* planes are independent */
+    int32_t is_first; /* the state is zero, and span 1 is not read */
+    int32_t is_last;  /* write u */
+
+    int32_t count; /* of stages */
 
     /* Tiles cover `out` from column x0, row by row. Those from `whole_tiles` on are cut into `pieces` along
      * z, each a block of its own. */

@@ -16,7 +16,7 @@ struct probe_params {
 
 /* As long as parameters may be. */
 struct probe_long_params {
-    uint32_t words[128];
+    uint32_t words[192];
 };
 
 LAM_INLINE uint32_t probe_mixed(uint32_t a, uint32_t b, uint32_t factor, uint32_t rounds)

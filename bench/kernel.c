@@ -5,7 +5,7 @@
 
 #include "common.h"
 #include "ops/registry.h"
-#include "stream/chain.h"
+#include "stream/worker.h"
 
 #define PATTERN_FLOATS INT64_C(4194301) /* a prime, so that no two planes are alike */
 
@@ -90,6 +90,9 @@ int main(int argc, char **argv)
     };
     call.scratch = allocate(&r, LAM_MEMORY_DEVICE,
                             op->type->scratch ? op->type->scratch(op, &call.march, call.device) : 0);
+    call.table = allocate(&r, LAM_MEMORY_DEVICE, lam_table_bytes(&op->table));
+    MUST(lam_worker_send_table(&(lam_worker){.device = r.device, .compute = r.queue}, 0, &op->table,
+                               call.table, &call.texture, &err));
     const lam_span pattern = allocate(&r, LAM_MEMORY_PINNED, PATTERN_FLOATS * (int64_t)sizeof(float));
     fill_window(&r, call.input.span, pattern);
 

@@ -64,7 +64,8 @@ typedef struct lam_context lam_context;
 /* Opens no device yet: the first job does, and later jobs find it open. */
 LAM_API lam_status lam_context_create(lam_context **out, lam_error *err);
 
-/* Sets an option of the group "context", such as "backend" or "memory". It overrides LAMELLA_BACKEND and the like. */
+/* Sets an option of the group "context", such as "backend" or "memory". It overrides LAMELLA_BACKEND and the
+ * like. */
 LAM_API lam_status lam_context_set(lam_context *context, const char *name, const char *value, lam_error *err);
 
 /* Destroy a context's jobs first. */

@@ -1,5 +1,6 @@
 /* Carrying a job out. The cheap checks come first, so that a mistake is refused before a device is started.
  */
+#include <assert.h>
 #include <inttypes.h>
 #include <libgen.h>
 #include <stdlib.h>
@@ -68,6 +69,7 @@ static lam_status prepare_steps(lam_attempt *a, lam_volume *result, lam_error *e
         LAM_TRY(lam_op_prepare(a->ops[i], volume, err));
         volume = &a->ops[i]->out;
     }
+    assert(volume); /* there is an input, or a step that needs none */
     *result = *volume;
     return LAM_OK;
 }
@@ -144,7 +146,7 @@ static lam_status open_array_sink(lam_attempt *a, const lam_volume *volume, lam_
 static lam_status open_file_sink(lam_attempt *a, const lam_volume *volume, lam_error *err)
 {
     const lam_job *job = a->job;
-    char *recipe = lam_job_recipe(job);
+    char *recipe = lam_attempt_recipe(a);
     if (!recipe)
         return lam_fail_memory(err, "the options");
     const lam_sink_params params = {
@@ -255,9 +257,14 @@ static lam_status carry_out(lam_attempt *a, lam_error *err)
     LAM_TRY(lam_context_settle(job->context, err));
     LAM_TRY(choose_scratch_dir(a, err));
     LAM_TRY(prepare_steps(a, &result, err));
+    /* The output reserves its space while the device starts, unless the device is part of its recipe. */
+    const bool starts_early = lam_goal_uses_fft(&a->goal);
+    if (starts_early)
+        LAM_TRY(lam_context_start(job->context, &a->goal, &a->run, err));
     LAM_TRY(open_output(a, result, err));
     lam_trace_lap(track, "open files", &clock);
-    LAM_TRY(lam_context_start(job->context, &a->goal, &a->run, err));
+    if (!starts_early)
+        LAM_TRY(lam_context_start(job->context, &a->goal, &a->run, err));
     lam_trace_lap(track, "open devices", &clock);
     LAM_TRY(plan_and_measure(a, &clock, err));
     if (!a->is_dry)

@@ -5,11 +5,15 @@
 #include <string.h>
 
 #include "core/host.h"
+#include "gpu/fft.h"
 
 #define MIB (INT64_C(1) << 20)
 
 /* By default a host that computes takes no more than this for each worker; more would gain it little. */
 #define CPU_BUDGET (2048 * MIB)
+
+/* What a thread takes through light steps in the half second that a GPU needs to start and stop. */
+#define LIGHT_VOXELS (INT64_C(256) << 20)
 
 #define SETTING(field) offsetof(lam_context_settings, field)
 
@@ -101,6 +105,11 @@ void lam_context_stop(lam_context *context)
     context->backend = NULL;
 }
 
+static int threads_of(const lam_context *context)
+{
+    return context->settings.threads ? (int)context->settings.threads : lam_host_threads();
+}
+
 static lam_status open_workers(lam_context *context, const lam_backend *backend, const lam_device_info *found,
                                int count, lam_error *err)
 {
@@ -115,7 +124,7 @@ static lam_status open_workers(lam_context *context, const lam_backend *backend,
                             "--devices: %s has no device %d, only 0 to %d; see `lamella devices`",
                             lam_backend_name(backend), wanted.values[i], count - 1);
 
-    context->threads = context->settings.threads ? (int)context->settings.threads : lam_host_threads();
+    context->threads = threads_of(context);
     LAM_TRY(lam_team_create(wanted.count, &context->crew, err));
     for (int i = 0; i < wanted.count; i++) {
         const int threads = (int)lam_max(1, (context->threads + i) / wanted.count);
@@ -144,19 +153,45 @@ static lam_status start_named(lam_context *context, const lam_backend *backend, 
     return status;
 }
 
-static lam_status start_auto(lam_context *context, const lam_notices *notices, lam_error *err)
+static lam_status check_backend(const lam_backend *backend, const lam_goal *goal, lam_error *err)
 {
-    for (int i = 0; lam_backend_at(i + 1); i++) {
+    if (!lam_goal_uses_fft(goal) || lam_fft_available(backend, err) == LAM_OK)
+        return LAM_OK;
+    lam_error_prefix(err, "the %s back end cannot run this job", lam_backend_name(backend));
+    return LAM_ERR_BACKEND;
+}
+
+/* Whether the CPU would be done with the job's arithmetic before a GPU had started. It then gives the same
+ * bytes. */
+static bool is_light(const lam_context *context, const lam_goal *goal)
+{
+    int64_t voxels = lam_box_voxels(goal->out);
+    for (int i = 0; i < goal->count; i++) {
+        if (!goal->ops[i]->is_light)
+            return false;
+        voxels = lam_max(voxels, lam_box_voxels(lam_box_of(goal->ops[i]->in.size)));
+    }
+    const lam_list *devices = &context->settings.devices;
+    return devices->count == 1 && devices->values[0] == 0 && voxels <= LIGHT_VOXELS * threads_of(context);
+}
+
+static lam_status start_auto(lam_context *context, const lam_goal *goal, const lam_notices *notices,
+                             lam_error *err)
+{
+    context->is_provisional = is_light(context, goal);
+    for (int i = 0; !is_light(context, goal) && lam_backend_at(i + 1); i++) {
         const lam_backend *backend = lam_backend_at(i);
         lam_device_info found[LAM_MAX_DEVICES];
         int count;
         if (lam_backend_list(backend, found, &count, err) || !lam_auto_takes(&found[0]))
             continue;
-        const lam_status status = open_workers(context, backend, found, count, err);
+        lam_status status = check_backend(backend, goal, err);
+        context->is_provisional |= status != LAM_OK;
+        if (!status)
+            status = open_workers(context, backend, found, count, err);
         if (status == LAM_OK || status == LAM_ERR_USAGE)
             return status;
-        lam_notice(notices, "passing over %s, which cannot start: %s", lam_backend_name(backend),
-                   err->message);
+        lam_notice(notices, "passing over %s: %s", lam_backend_name(backend), err->message);
         lam_context_stop(context);
     }
     const lam_backend *cpu;
@@ -220,14 +255,21 @@ static lam_status share_memory(const lam_context *context, lam_run *run, lam_err
     return LAM_OK;
 }
 
+static bool still_suits(const lam_context *context, const lam_goal *goal)
+{
+    return context->is_provisional ? is_light(context, goal)
+                                   : check_backend(context->backend, goal, NULL) == LAM_OK;
+}
+
 lam_status lam_context_start(lam_context *context, const lam_goal *goal, lam_run *run, lam_error *err)
 {
     const lam_backend *named;
     LAM_TRY(named_backend(context, &named, err));
-    if (named && named != context->backend)
+    if (context->backend && !(named ? named == context->backend : still_suits(context, goal)))
         lam_context_stop(context);
     if (!context->backend)
-        LAM_TRY(named ? start_named(context, named, err) : start_auto(context, &run->notices, err));
+        LAM_TRY(named ? start_named(context, named, err) : start_auto(context, goal, &run->notices, err));
+    LAM_TRY(check_backend(context->backend, goal, err));
 
     for (int i = 0; i < context->worker_count; i++)
         if (!context->devices[i].is_exact)

@@ -19,6 +19,7 @@ struct lam_context {
     const lam_backend *forced; /* overrides the settings: how tests bring a back end of their own */
 
     const lam_backend *backend; /* of the workers; NULL while there are none */
+    bool is_provisional; /* auto chose it for the last job's sake, and may choose better for the next */
     lam_worker workers[LAM_MAX_LIST];
     lam_device_info devices[LAM_MAX_LIST];
     int worker_count, threads;

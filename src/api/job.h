@@ -62,7 +62,7 @@ lam_status lam_job_open_input(const lam_job *job, const char *scratch_dir, lam_n
 
 /* These give NULL when out of memory. The recipe is the options that decide the voxels, as one line. */
 json_t *lam_attempt_report(const lam_attempt *attempt);
-char *lam_job_recipe(const lam_job *job);
+char *lam_attempt_recipe(const lam_attempt *attempt);
 json_t *lam_volume_report(const lam_volume *volume, const char *path);
 
 /* Takes the reference, and gives text to free(). */

@@ -1,6 +1,8 @@
 /* A job's account of itself, as JSON. Packing with "o" takes over a reference and fails on NULL, so running
  * out of memory anywhere surfaces once, at the top. */
 #include <stdlib.h>
+#include <string.h>
+#include <zlib.h>
 
 #include "api/job.h"
 #include "core/host.h"
@@ -35,13 +37,22 @@ static json_t *step_report(const lam_op *op, bool is_measured)
     return NULL;
 }
 
-char *lam_job_recipe(const lam_job *job)
+char *lam_attempt_recipe(const lam_attempt *a)
 {
-    const lam_job_settings *settings = &job->settings;
+    const lam_job_settings *settings = &a->job->settings;
     json_t *recipe = json_pack("[s i i o o]", lam_version(), settings->dtype, settings->nan,
                                integers(settings->roi.lo), integers(settings->roi.hi));
-    for (int i = 0; i < job->step_count; i++)
-        recipe = lam_json_append(recipe, step_report(job->steps[i].op, false));
+    for (int i = 0; i < a->goal.count; i++) {
+        const lam_table *table = &a->ops[i]->table; /* it may come from a file */
+        recipe = lam_json_append(recipe, step_report(a->job->steps[i].op, false));
+        recipe = lam_json_append(recipe, json_integer((json_int_t)crc32_z(0, (const Bytef *)table->values,
+                                                                          lam_table_bytes(table))));
+    }
+    for (int i = 0; lam_goal_uses_fft(&a->goal) && i < a->run.budget.workers; i++) {
+        const lam_device_info *device = &a->run.budget.devices[i];
+        if (i == 0 || strcmp(device->name, device[-1].name) != 0)
+            recipe = lam_json_append(recipe, json_pack("[so]", device->backend, lam_json_text(device->name)));
+    }
     char *text = recipe ? json_dumps(recipe, JSON_COMPACT | JSON_ENSURE_ASCII) : NULL;
     json_decref(recipe);
     return text;

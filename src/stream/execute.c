@@ -66,7 +66,7 @@ lam_status lam_run_refuse_nonfinite(lam_run *run, lam_box box, lam_error *err)
 
 typedef struct crew_task {
     lam_sweep_run shared;
-    int64_t device_bytes;
+    int64_t pool_bytes;
     lam_error error; /* of the worker that raised the stop flag */
 } crew_task;
 
@@ -78,7 +78,7 @@ static lam_status work(void *context, int64_t index, int lane, lam_error *err)
     lam_worker *worker = &run->workers[index];
 
     double clock = lam_host_seconds();
-    lam_status status = lam_worker_reserve(worker, task->device_bytes,
+    lam_status status = lam_worker_reserve(worker, task->pool_bytes,
                                            lam_run_chunk_bytes(run, &task->shared.sweep->tiling), err);
     lam_trace_lap((lam_track){run->trace, (int)index, 0}, "allocate", &clock);
     if (status)
@@ -135,7 +135,7 @@ lam_status lam_run_plan(lam_run *run, const lam_plan *plan, lam_sink *sink, lam_
             crew_task task = {
                 .shared = {run, sweep, before ? lam_spill_source(before) : run->input,
                            after ? lam_spill_sink(after) : sink, .reads_input = !before},
-                .device_bytes = plan->device_bytes,
+                .pool_bytes = plan->pool_bytes,
             };
             for (int axis = 0; before && axis < 3; axis++)
                 task.shared.source_origin[axis] = sweep->chain.region[0].lo[axis];

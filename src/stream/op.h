@@ -8,6 +8,7 @@
 
 #include "core/option.h"
 #include "core/volume.h"
+#include "gpu/texture.h"
 #include "gpu/window.h"
 
 typedef struct lam_op lam_op;
@@ -34,7 +35,9 @@ typedef struct lam_call {
     lam_box out;             /* to be written now; it starts where the last call's ended */
     int64_t fed_before, fed; /* the end of the input planes at the last call, and now */
     lam_window input, output;
-    lam_span scratch; /* keeps its contents from one call of a march to the next */
+    lam_span scratch;     /* keeps its contents from one call of a march to the next */
+    lam_span table;       /* op->table on the device, if there is one */
+    lam_texture *texture; /* the same, where one was asked for and the device can hold it; else NULL */
     lam_queue *queue;
     const lam_device_info *device;
 } lam_call;
@@ -83,11 +86,28 @@ typedef struct lam_op_class {
     void (*release)(lam_op *op);
 } lam_op_class;
 
+/* Numbers that an operation works out on the host, such as filter weights. The executor takes them to each
+ * device, and counts them in the budget. */
+typedef struct lam_table {
+    const float *values; /* the operation's own; NULL for no table */
+    lam_texture_shape shape;
+    bool is_texture;
+} lam_table;
+
+static inline int64_t lam_table_bytes(const lam_table *table)
+{
+    return table->values ? lam_box_voxels(lam_box_of(table->shape.size)) * (int64_t)sizeof(float) : 0;
+}
+
+/* prepare() may set all that follows `in`. */
 struct lam_op {
     const lam_op_class *type;
     lam_volume in, out;
     int in_channels, out_channels; /* 1, except between parts */
     int max_parts;
+    lam_table table;
+    bool uses_fft; /* so it needs the back end's FFT library, and its last bits depend on the device */
+    bool is_light; /* a CPU keeps up with a disk, so starting a GPU may not pay */
 };
 
 /* An operation with its default options; NULL when out of memory. */

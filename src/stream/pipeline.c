@@ -33,7 +33,8 @@ typedef struct pipeline {
     lam_deadline deadline;
     lam_track device_track;
     double device_free_at;
-    lam_span windows[LAM_MAX_OPS + 1], scratch[LAM_MAX_OPS], in[2], out[2], faults;
+    lam_span windows[LAM_MAX_OPS + 1], scratch[LAM_MAX_OPS], tables[LAM_MAX_OPS], in[2], out[2], faults;
+    lam_texture *textures[LAM_MAX_OPS];
 } pipeline;
 
 static lam_box planes_of(const stride *s, int level)
@@ -67,9 +68,14 @@ static lam_status take_memory(pipeline *p, lam_error *err)
     }
     for (int i = 0; i <= p->chain->count; i++)
         LAM_TRY(lam_pool_take(pool, LAM_PERMANENT, tiling->window_bytes[i], "window", &p->windows[i], err));
-    for (int i = 0; i < p->chain->count; i++)
-        LAM_TRY(lam_pool_take(pool, LAM_PERMANENT, tiling->scratch_bytes[i], p->chain->ops[i]->type->name,
-                              &p->scratch[i], err));
+    for (int i = 0; i < p->chain->count; i++) {
+        const lam_op *op = p->chain->ops[i];
+        LAM_TRY(lam_pool_take(pool, LAM_PERMANENT, tiling->scratch_bytes[i], op->type->name, &p->scratch[i],
+                              err));
+        LAM_TRY(lam_pool_take(pool, LAM_PERMANENT, lam_table_bytes(&op->table), op->type->name, &p->tables[i],
+                              err));
+        LAM_TRY(lam_worker_send_table(p->worker, i, &op->table, p->tables[i], &p->textures[i], err));
+    }
     p->faults = lam_span_part(p->faults, 0, sizeof(lam_faults));
     return lam_queue_fill(p->worker->compute, p->faults, 0, err);
 }
@@ -167,6 +173,8 @@ static lam_status enqueue(pipeline *p, const stride *s, int turn, lam_error *err
             .input = {s->unit.view[i], p->windows[i]},
             .output = {s->unit.view[i + 1], p->windows[i + 1]},
             .scratch = p->scratch[i],
+            .table = p->tables[i],
+            .texture = p->textures[i],
             .queue = queue,
             .device = in.device,
         };

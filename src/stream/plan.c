@@ -110,7 +110,9 @@ static lam_status best_leg(const planner *p, int first, int end, leg *best, lam_
         LAM_TRY(weigh_leg(p, l, &least_bytes, &l.seconds, err));
         if (l.seconds < best->seconds)
             *best = l;
-        if (l.parts == most || l.seconds > best->seconds)
+        const double least_spill =
+            (double)lam_box_voxels(p->region[end]) * sizeof(float) * MEMORY_SECONDS_PER_BYTE;
+        if (l.parts == most || l.seconds > best->seconds || best->seconds < l.parts * least_spill)
             return LAM_OK;
     }
 }
@@ -177,6 +179,8 @@ static lam_status follow_route(lam_plan *plan, const planner *p, const leg *rout
             LAM_TRY(open_sweep(sweep, p, l, index, out, err));
             plan->seconds += tile_sweep(sweep, p);
             plan->device_bytes = lam_max(plan->device_bytes, sweep->tiling.device_bytes);
+            plan->pool_bytes =
+                lam_max(plan->pool_bytes, sweep->tiling.device_bytes - sweep->tiling.texture_bytes);
             const int64_t held = sweep->keep == LAM_KEEP_MEMORY ? sweep->keep_bytes : 0;
             plan->spill_bytes = lam_max(plan->spill_bytes, held + held_after);
             held_after = held;

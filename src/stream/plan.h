@@ -13,6 +13,14 @@ typedef struct lam_goal {
     int64_t grain[2]; /* the sink's */
 } lam_goal;
 
+static inline bool lam_goal_uses_fft(const lam_goal *goal)
+{
+    bool uses_fft = false;
+    for (int i = 0; i < goal->count; i++)
+        uses_fft = uses_fft || goal->ops[i]->uses_fft;
+    return uses_fft;
+}
+
 typedef enum lam_keep {
     LAM_KEEP_OUTPUT,
     LAM_KEEP_MEMORY,
@@ -32,9 +40,9 @@ typedef struct lam_sweep {
 typedef struct lam_plan {
     lam_sweep *sweeps;
     int count;
-    int64_t device_bytes; /* for each worker */
-    int64_t spill_bytes;  /* the most host memory that is held between sweeps */
-    double seconds;       /* an estimate */
+    int64_t device_bytes, pool_bytes; /* for each worker: in all, and less its textures */
+    int64_t spill_bytes;              /* the most host memory that is held between sweeps */
+    double seconds;                   /* an estimate */
 } lam_plan;
 
 /* On failure `plan` is empty; for LAM_ERR_BUDGET the message names the smallest budget that works. */

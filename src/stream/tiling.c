@@ -118,6 +118,7 @@ static void size_up(lam_tiling *t, const lam_chain *chain, const cut *const cuts
         t->cuts[axis] = cuts[axis]->count;
     }
     t->stride = stride;
+    t->texture_bytes = 0;
     t->in_bytes = lam_unit_in_bytes(&unit, chain);
     t->out_bytes = lam_unit_out_bytes(&unit, chain);
     t->least_chunk_bytes =
@@ -134,8 +135,11 @@ static void size_up(lam_tiling *t, const lam_chain *chain, const cut *const cuts
     for (int i = 0; i < chain->count; i++) {
         const lam_march march = lam_unit_march(&unit, i);
         t->scratch_bytes[i] = scratch_bytes(chain->ops[i], &march, budget);
-        t->device_bytes += pooled(t->scratch_bytes[i]);
+        const lam_table *table = &chain->ops[i]->table;
+        t->device_bytes += pooled(t->scratch_bytes[i]) + pooled(lam_table_bytes(table));
+        t->texture_bytes += table->is_texture ? lam_table_bytes(table) : 0;
     }
+    t->device_bytes += t->texture_bytes;
     if (!can_index)
         t->device_bytes = INT64_MAX;
 }
@@ -197,48 +201,60 @@ static void estimate(lam_tiling *t, const lam_chain *chain, const cut *const cut
     t->read_factor = needed ? units * (double)lam_box_voxels(unit.box[0]) / (double)needed : 0;
 }
 
-/* Tries each stride for one shape of unit, and keeps the best so far. */
-static void try_shape(lam_tiling *best, const lam_chain *chain, const cut *const cuts[3],
-                      const int64_t grain[2], const lam_budget *budget)
+/* Time falls and then rises as units shrink along an axis, or as strides grow, but in steps. So a search
+ * along one of these ends once it is clearly past its best. */
+#define PAST_THE_BEST 1.05
+
+typedef struct search {
+    const lam_chain *chain;
+    const int64_t *grain;
+    const lam_budget *budget;
+    cut lists[3][MAX_CHOICES];
+    int counts[3];
+    const cut *cuts[3]; /* the ones being tried */
+    lam_tiling *best;
+} search;
+
+/* Both searches return the least time that they found. */
+static double search_strides(search *s)
 {
-    for (int64_t stride = 1;; stride = lam_min(stride + lam_max(1, stride / 4), cuts[LAM_Z]->tile)) {
+    double least = INFINITY;
+    const int64_t depth = s->cuts[LAM_Z]->tile;
+    for (int64_t stride = 1;; stride = lam_min(stride + lam_max(1, stride / 3), depth)) {
         lam_tiling t;
-        size_up(&t, chain, cuts, stride, grain, budget);
-        if (t.device_bytes > budget->device_bytes)
-            return;
-        estimate(&t, chain, cuts, budget);
-        if (t.seconds < best->seconds)
-            *best = t;
-        if (stride == cuts[LAM_Z]->tile)
-            return;
+        size_up(&t, s->chain, s->cuts, stride, s->grain, s->budget);
+        if (t.device_bytes > s->budget->device_bytes)
+            return least;
+        estimate(&t, s->chain, s->cuts, s->budget);
+        if (t.seconds < s->best->seconds)
+            *s->best = t;
+        least = fmin(least, t.seconds);
+        if (stride == depth || t.seconds > PAST_THE_BEST * least)
+            return least;
     }
+}
+
+static double search_cuts(search *s, int axis) // NOLINT(misc-no-recursion): one level an axis
+{
+    double least = INFINITY;
+    for (int i = 0; i < s->counts[axis]; i++) {
+        s->cuts[axis] = &s->lists[axis][i];
+        const double seconds = axis == LAM_Z ? search_strides(s) : search_cuts(s, axis + 1);
+        if (seconds > PAST_THE_BEST * least)
+            break;
+        least = fmin(least, seconds);
+    }
+    return least;
 }
 
 bool lam_tiling_choose(lam_tiling *tiling, const lam_chain *chain, const int64_t grain[2],
                        const lam_budget *budget)
 {
-    cut lists[3][MAX_CHOICES];
-    int counts[3];
+    search s = {chain, grain, budget, .best = tiling};
     for (int axis = 0; axis < 3; axis++)
-        counts[axis] = list_cuts(lists[axis], chain, grain, axis);
-
+        s.counts[axis] = list_cuts(s.lists[axis], chain, grain, axis);
     *tiling = (lam_tiling){.seconds = INFINITY};
-    for (int x = 0; x < counts[LAM_X]; x++)
-        for (int y = 0; y < counts[LAM_Y]; y++) {
-            /* Thinner units only add overlap once they stop helping, so the search leaves off there. */
-            double last = INFINITY;
-            for (int z = 0; z < counts[LAM_Z]; z++) {
-                lam_tiling best = {.seconds = INFINITY};
-                try_shape(&best, chain, (const cut *const[]){&lists[0][x], &lists[1][y], &lists[2][z]}, grain,
-                          budget);
-                if (best.seconds < tiling->seconds)
-                    *tiling = best;
-                if (best.seconds > 1.1 * last)
-                    break;
-                last = fmin(last, best.seconds);
-            }
-        }
-    return isfinite(tiling->seconds);
+    return isfinite(search_cuts(&s, LAM_X));
 }
 
 int64_t lam_tiling_least_bytes(const lam_chain *chain, const int64_t grain[2], const lam_budget *budget)

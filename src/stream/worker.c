@@ -1,6 +1,7 @@
 #include "stream/worker.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "stream/stage.h"
 
@@ -33,6 +34,36 @@ lam_status lam_worker_open(lam_worker *worker, const lam_backend *backend, int i
     return lam_stage_load(device, err);
 }
 
+static void drop_table(lam_worker *worker, int index)
+{
+    lam_texture_destroy(worker->tables[index].texture);
+    lam_buffer_destroy(worker->tables[index].pinned);
+    worker->tables[index].texture = NULL;
+    worker->tables[index].pinned = NULL;
+}
+
+lam_status lam_worker_send_table(lam_worker *worker, int index, const lam_table *table, lam_span span,
+                                 lam_texture **texture, lam_error *err)
+{
+    *texture = NULL;
+    drop_table(worker, index);
+    if (!table->values)
+        return LAM_OK;
+
+    const int64_t bytes = lam_table_bytes(table);
+    LAM_TRY(lam_buffer_create(worker->device, LAM_MEMORY_PINNED, bytes, &worker->tables[index].pinned, err));
+    const lam_span pinned = lam_buffer_span(worker->tables[index].pinned);
+    memcpy(lam_span_host(pinned, LAM_WRITE), table->values, bytes);
+    LAM_TRY(lam_queue_copy(worker->compute, lam_span_part(span, 0, bytes), pinned, err));
+
+    if (!table->is_texture || !lam_texture_fits(lam_device_describe(worker->device), &table->shape))
+        return LAM_OK;
+    LAM_TRY(lam_texture_create(worker->device, &table->shape, &worker->tables[index].texture, err));
+    *texture = worker->tables[index].texture;
+    return lam_queue_load_texture(worker->compute, *texture, span, table->shape.size[LAM_X],
+                                  table->shape.size[LAM_Y], err);
+}
+
 void lam_worker_close(lam_worker *worker)
 {
     /* The queues go first: after a failure they may hold work that uses the rest. */
@@ -47,6 +78,8 @@ void lam_worker_close(lam_worker *worker)
         lam_event_destroy(worker->moved[lane]);
     free(worker->moved);
     lam_team_destroy(worker->team);
+    for (int i = 0; i < LAM_MAX_OPS; i++)
+        drop_table(worker, i);
     lam_buffer_destroy(worker->ring);
     lam_buffer_destroy(worker->faults);
     lam_pool_destroy(worker->pool);

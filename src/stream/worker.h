@@ -5,6 +5,7 @@
 
 #include "core/team.h"
 #include "gpu/pool.h"
+#include "stream/chain.h"
 
 typedef struct lam_worker {
     lam_device *device;
@@ -12,6 +13,10 @@ typedef struct lam_worker {
     lam_event *began[2], *ended[2]; /* a stride's kernels; strides take turns at the pairs */
     lam_buffer *faults;             /* pinned; a lam_faults for each turn */
     lam_pool *pool;
+    struct {
+        lam_buffer *pinned;
+        lam_texture *texture;
+    } tables[LAM_MAX_OPS];
 
     /* Each lane of the team moves one chunk at a time, through its own part of the ring. */
     lam_team *team;
@@ -27,5 +32,10 @@ void lam_worker_close(lam_worker *worker);
 
 /* Makes the pool and each lane's chunk at least this large. */
 lam_status lam_worker_reserve(lam_worker *worker, int64_t device_bytes, int64_t chunk_bytes, lam_error *err);
+
+/* Enqueues the upload of the table of a chain's operation `index` into `span`, and gives its texture or NULL.
+ * No queued work may still use the table that had this index before. */
+lam_status lam_worker_send_table(lam_worker *worker, int index, const lam_table *table, lam_span span,
+                                 lam_texture **texture, lam_error *err);
 
 #endif

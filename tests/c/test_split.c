@@ -1,0 +1,266 @@
+/* The harness that every operation goes through: random shapes, types, budgets, workers and regions, against
+ * the unsplit result. LAMELLA_TEST_SEED and LAMELLA_TEST_CASES choose other and more cases. */
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "ops/registry.h"
+#include "support/sim.h"
+#include "support/trial.h"
+
+/* Appends random options for an operation whose input has this size. */
+typedef void option_maker(char *text, size_t room, const int64_t size[3], uint64_t *seed);
+
+static void denoise_options(char *text, size_t room, const int64_t size[3], uint64_t *seed)
+{
+    (void)size;
+    lam_append(text, room, " iterations=%d", (int)random_between(seed, 1, random_bits(seed) % 4 ? 9 : 26));
+    const int64_t strength = random_between(seed, 0, 9);
+    if (strength > 0)
+        lam_append(text, room, strength == 1 ? " lambda=%g" : " weight=%g", 1 + 30 * random_unit(seed));
+    if (random_bits(seed) % 5 == 0)
+        lam_append(text, room, " stack");
+}
+
+static void phantom_options(char *text, size_t room, const int64_t size[3], uint64_t *seed)
+{
+    lam_append(text, room, " size=%d,%d,%d noise=0.1 seed=%d", (int)size[0], (int)size[1], (int)size[2],
+               (int)random_between(seed, 0, 1000));
+}
+
+static const struct {
+    const char *name;
+    option_maker *make;
+} makers[] = {
+    {"denoise", denoise_options},
+    {"phantom", phantom_options},
+};
+
+static option_maker *maker_of(const lam_op_class *type)
+{
+    for (int i = 0; i < LAM_COUNT(makers); i++)
+        if (strcmp(makers[i].name, type->name) == 0)
+            return makers[i].make;
+    fail_msg("%s has no entry in the harness", type->name);
+    abort();
+}
+
+/* How often each kind of split came up, so that a change in the planner cannot hollow the test out. */
+typedef struct coverage {
+    int cuts[3], strides, sweeps, files;
+} coverage;
+
+static void count_coverage(coverage *seen, const json_t *report)
+{
+    const json_t *plan = json_object_get(report, "plan"), *first = json_array_get(plan, 0);
+    for (int axis = 0; axis < 3; axis++)
+        seen->cuts[axis] += json_integer_value(json_array_get(json_object_get(first, "cuts"), axis)) > 1;
+    seen->strides += json_integer_value(json_object_get(report, "boxes")) >
+                     json_integer_value(json_object_get(report, "units"));
+    seen->sweeps += json_array_size(plan) > 1;
+    seen->files += strcmp(json_string_value(json_object_get(first, "keeps")), "scratch file") == 0;
+}
+
+static int64_t random_length(uint64_t *seed, int64_t most)
+{
+    static const int64_t awkward[] = {1, 1, 2, 3, 5, 16, 17, 31};
+    return random_bits(seed) % 5 ? random_between(seed, 1, most)
+                                 : awkward[random_bits(seed) % LAM_COUNT(awkward)];
+}
+
+/* The operation under test, now and then with others around it. */
+static void make_chain(char *text, size_t room, const lam_op_class *type, lam_context *context,
+                       const lam_array *input, uint64_t *seed)
+{
+    int known = 0;
+    while (lam_ops[known])
+        known++;
+    const int length = random_bits(seed) % 4 ? 1 : (int)random_between(seed, 2, 3);
+    const int place = type && type->need ? (int)random_between(seed, 0, length - 1) : 0;
+    int64_t size[3] = {input->size[0], input->size[1], input->size[2]};
+
+    *text = '\0';
+    for (int i = 0; type && i < length; i++) {
+        const lam_op_class *step = i == place ? type : lam_ops[random_bits(seed) % known];
+        if (*text && !step->need)
+            continue;
+        lam_append(text, room, "%s%s", *text ? " + " : "", step->name);
+        maker_of(step)(text, room, size, seed);
+        lam_job *job = trial_job(context, text, input);
+        trial_shapes(job, size, NULL, NULL);
+        lam_job_destroy(job);
+    }
+}
+
+static lam_box random_box(const int64_t size[3], uint64_t *seed)
+{
+    lam_box box;
+    for (int axis = 0; axis < 3; axis++) {
+        box.lo[axis] = random_between(seed, 0, size[axis] - 1);
+        box.hi[axis] = random_between(seed, box.lo[axis] + 1, size[axis]);
+    }
+    return box;
+}
+
+static bool holds(lam_box box, const int64_t size[3], int64_t index)
+{
+    const int64_t x = index % size[0], y = index / size[0] % size[1], z = index / size[0] / size[1];
+    return lam_box_contains(box, (lam_box){{x, y, z}, {x + 1, y + 1, z + 1}});
+}
+
+/* Makes NaN of all that `out` does not need. A step that measures its input may read anywhere. */
+static void poison(lam_array *input, const lam_job *job, const char *chain, lam_box out)
+{
+    for (const char *step = strstr(chain, "denoise"); step; step = strstr(step + 1, "denoise"))
+        if (strncmp(strchr(strchr(step, ' ') + 1, ' ') ? strchr(strchr(step, ' ') + 1, ' ') : "", " weight",
+                    7) != 0)
+            return;
+    int64_t size[3];
+    lam_box need;
+    trial_shapes(job, size, &out, &need);
+    for (int64_t i = 0; input->dtype == LAM_F32 && i < lam_box_voxels(lam_box_of(input->size)); i++)
+        if (!holds(need, input->size, i))
+            ((float *)input->data)[i] = NAN;
+}
+
+static bool equals_part(const lam_array *part, const lam_array *whole, lam_box box)
+{
+    const int64_t width = part->size[LAM_X];
+    for (int64_t row = 0; row < part->size[LAM_Y] * part->size[LAM_Z]; row++) {
+        const int64_t y = box.lo[LAM_Y] + row % part->size[LAM_Y],
+                      z = box.lo[LAM_Z] + row / part->size[LAM_Y];
+        const float *expected =
+            (const float *)whole->data + (z * whole->size[LAM_Y] + y) * whole->size[LAM_X] + box.lo[LAM_X];
+        if (memcmp((const float *)part->data + row * width, expected, width * sizeof(float)) != 0)
+            return false;
+    }
+    return true;
+}
+
+/* Draws a budget between the smallest and what the job would take if it could, evenly in the logarithm. */
+static int64_t choose_budget(lam_job *job, uint64_t *seed)
+{
+    lam_error err;
+    trial_set(job->context, "memory", "auto");
+    assert_ok(lam_job_plan(job, &err));
+    json_t *report = trial_report(job);
+    const double most = json_number_value(json_object_get(report, "peak_device_bytes"));
+    json_decref(report);
+
+    const double least = (double)trial_least_budget(job);
+    const int64_t budget =
+        (int64_t)(least * pow(fmax(1.5 * most / least, 1), fmax(0, 1.1 * random_unit(seed) - 0.1)));
+    trial_set(job->context, "memory", "%" PRId64, budget);
+    return budget;
+}
+
+static void run_case(const lam_op_class *type, const lam_backend *backend, uint64_t seed, coverage *seen)
+{
+    static const char *const workers[] = {"0", "0", "0,0", "0,0,0"};
+    lam_error err;
+    const uint64_t first_seed = seed;
+    const int64_t size[3] = {random_length(&seed, 150), random_length(&seed, 70), random_length(&seed, 50)};
+    lam_array input = trial_array(
+        size, random_bits(&seed) % 2 ? LAM_F32 : (lam_dtype)random_between(&seed, LAM_U8, LAM_F16), &seed);
+
+    lam_sim *sim = backend ? NULL : sim_create((sim_config){seed, 2, .is_host_memory = first_seed % 8 == 0});
+    lam_context *context = trial_context(sim ? sim_backend(sim) : backend);
+    char chain[512];
+    make_chain(chain, sizeof chain, type, context, &input, &seed);
+
+    /* Transforms differ between back ends in the last bits; all else must equal the CPU's. */
+    lam_context *plain = trial_context(backend && strstr(chain, "fourier") ? backend : trial_backend("cpu"));
+    trial_set(plain, "threads", "1");
+    const lam_array whole = trial_run(plain, chain, &input);
+    lam_context_destroy(plain);
+
+    lam_job *job = trial_job(context, chain, &input);
+    const lam_box box = random_bits(&seed) % 3 ? lam_box_of(whole.size) : random_box(whole.size, &seed);
+    char roi[128] = "";
+    for (int axis = 0; axis < 3; axis++)
+        lam_append(roi, sizeof roi, "%s%" PRId64 ":%" PRId64, axis ? "," : "", box.lo[axis], box.hi[axis]);
+    const lam_array part = trial_array(lam_box_from(box, box.lo).hi, LAM_F32, &seed);
+    assert_ok(lam_job_set(job, "roi", roi, &err));
+    assert_ok(lam_job_write_array(job, &part, &err));
+    poison(&input, job, chain, box);
+
+    trial_set(context, "devices", "%s",
+              sim && seed % 5 == 0 ? "1,0" : workers[random_bits(&seed) % LAM_COUNT(workers)]);
+    trial_set(context, "threads", "%d", (int)random_between(&seed, 1, 6));
+    const int64_t budget = choose_budget(job, &seed);
+    if (random_bits(&seed) % 3 == 0) /* as little as three workers can do with, so that spills go to files */
+        trial_set(context, "host-memory", "%" PRId64, lam_max(6 * budget, 1 << 20));
+
+    const char *problem = lam_job_run(job, &err) ? err.message : sim ? sim_problem(sim) : NULL;
+    if (!problem && !equals_part(&part, &whole, box))
+        problem = "the bytes differ from the unsplit result";
+    if (problem)
+        fail_msg("seed %" PRIu64 ", '%s' on %dx%dx%d, roi %s: %s\n%s", first_seed, chain, (int)size[0],
+                 (int)size[1], (int)size[2], roi, problem, lam_job_report(job) ? lam_job_report(job) : "");
+
+    json_t *report = trial_report(job);
+    assert_in_range(json_integer_value(json_object_get(report, "peak_device_bytes")), 1, budget);
+    count_coverage(seen, report);
+    json_decref(report);
+    lam_job_destroy(job);
+    lam_context_destroy(context);
+    if (sim) {
+        assert_null(sim_problem(sim));
+        assert_int_equal(sim_live_objects(sim), 0);
+        sim_destroy(sim);
+    }
+    free(input.data);
+    free(whole.data);
+    free(part.data);
+}
+
+/* Every operation, and then none: a conversion. A NULL back end is the simulator. */
+static coverage run_cases(const lam_backend *backend, int cases)
+{
+    const char *seed = getenv("LAMELLA_TEST_SEED"), *count = getenv("LAMELLA_TEST_CASES");
+    coverage seen = {0};
+    for (int op = 0; op == 0 || lam_ops[op - 1]; op++)
+        for (int i = 0; i < (count ? strtol(count, NULL, 10) : cases); i++)
+            run_case(lam_ops[op], backend, (seed ? strtoull(seed, NULL, 10) : 1) + i, &seen);
+    return seen;
+}
+
+static void any_split_gives_the_same_bytes_on_the_simulator(void **state)
+{
+    (void)state;
+    const coverage seen = run_cases(NULL, 120);
+    print_message("cut along x %d, y %d, z %d; marched %d; several sweeps %d, through a file %d\n",
+                  seen.cuts[0], seen.cuts[1], seen.cuts[2], seen.strides, seen.sweeps, seen.files);
+    if (!getenv("LAMELLA_TEST_CASES"))
+        assert_true(seen.cuts[0] && seen.cuts[1] && seen.cuts[2] && seen.strides && seen.sweeps &&
+                    seen.files);
+}
+
+static void any_split_gives_the_same_bytes_on(void **state)
+{
+    const lam_backend *backend = trial_backend(*state);
+    if (!trial_backend_starts(backend))
+        skip();
+    /* An open device keeps the driver's context, and its compiled kernels, from one case to the next. */
+    lam_error err;
+    lam_device *device;
+    assert_ok(lam_device_open(backend, 0, 1, &device, &err));
+    run_cases(backend, strcmp(*state, "opencl") == 0 ? 6 : 20);
+    lam_device_close(device);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(any_split_gives_the_same_bytes_on_the_simulator),
+        {"any_split_gives_the_same_bytes_on_cpu", any_split_gives_the_same_bytes_on, .initial_state = "cpu"},
+        {"any_split_gives_the_same_bytes_on_cuda", any_split_gives_the_same_bytes_on,
+         .initial_state = "cuda"},
+        {"any_split_gives_the_same_bytes_on_opencl", any_split_gives_the_same_bytes_on,
+         .initial_state = "opencl"},
+    };
+    if (getenv("LAMELLA_TEST_FILTER"))
+        cmocka_set_test_filter(getenv("LAMELLA_TEST_FILTER"));
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -8,6 +8,9 @@ from pathlib import Path
 
 import pytest
 
+pytest.register_assert_rewrite("volumes")
+from volumes import Files  # noqa: E402
+
 BINARY = Path(os.environ.get("LAMELLA_BINARY") or Path(__file__).parents[2] / "build/lamella").resolve()
 PATIENCE_SECONDS = 300  # only ever reached by a hang
 
@@ -66,6 +69,13 @@ class Lamella:
 def lamella(tmp_path):
     """The command, with tmp_path as its working folder."""
     return Lamella(tmp_path)
+
+
+@pytest.fixture
+def files(lamella, monkeypatch):
+    """Conversions in tmp_path, which is also the test's own working folder."""
+    monkeypatch.chdir(lamella.folder)
+    return Files(lamella)
 
 
 @functools.cache

@@ -4,6 +4,7 @@
  * An existing file is never changed in place. If it holds anything besides the dataset, the part starts as a
  * copy of it. */
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/sendfile.h>
@@ -18,8 +19,9 @@
 enum {
     CHUNK_WIDTH = 256,
     CHUNK_HEIGHT = 128,
-    STRUCTURE_BYTES = 1 << 20,   /* more than the groups, headers and padding of any path take */
-    CHUNK_OVERHEAD_BYTES = 2048, /* an entry in the index, and what a compressed edge's padding comes to */
+    STRUCTURE_BYTES = 1 << 20,      /* more than the groups, headers and padding of any path take */
+    CHUNK_OVERHEAD_BYTES = 2048,    /* an entry in the index, and what a compressed edge's padding comes to */
+    MAX_HELD_BACK_BYTES = 32 << 20, /* the most that the library caches by default */
     ALIGNMENT = 4096,
 };
 
@@ -30,15 +32,18 @@ struct hdf5 {
     bool was_hdf5; /* the target exists as such */
     char target_path[PATH_MAX], part_path[PATH_MAX];
     hid_t file, dataset; /* open while compressed chunks come in */
+    int64_t chunks, reserved;
 };
 
 static lam_status examine_target(struct hdf5 *self, lam_error *err)
 {
     const lam_output *output = &self->flat.output;
+    char first = 0;
     if (output->target.existing.st_mode) {
         lam_file file;
         LAM_TRY(lam_file_open(&file, self->target_path, err));
         self->was_hdf5 = lam_hdf5_recognise(&file);
+        lam_read_fully(file.fd, 0, 1, &first);
         lam_file_close(&file);
     }
     const bool is_nexus = lam_path_has_extension(output->target.leaf, ".nxs .nx .nx5");
@@ -46,6 +51,7 @@ static lam_status examine_target(struct hdf5 *self, lam_error *err)
     const lam_status status = lam_hdf5_place_find(&self->place, self->was_hdf5 ? self->target_path : NULL,
                                                   output->dataset, is_nexus, output->sink.name, err);
     lam_hdf5_leave();
+    self->place.has_company |= self->was_hdf5 && first != '\211'; /* a user's block before the signature */
     return status;
 }
 
@@ -117,10 +123,30 @@ static lam_status copy_existing(const struct hdf5 *self, lam_error *err)
     return code ? lam_fail_system(err, code, output->sink.name, "copy what else it holds") : LAM_OK;
 }
 
+/* After a write that fails, the library can no longer close the file, or even exit. So a full disk is found
+ * for it, by reserving what it may write next: a chunk, and all of the index that it still holds back. */
+static lam_status reserve_ahead(struct hdf5 *self, lam_error *err)
+{
+    const lam_output *output = &self->flat.output;
+    const int64_t length = lseek(output->target.part, 0, SEEK_END);
+    const int64_t wanted =
+        length + STRUCTURE_BYTES + lam_min(self->chunks * CHUNK_OVERHEAD_BYTES, MAX_HELD_BACK_BYTES);
+    if (wanted <= self->reserved)
+        return LAM_OK;
+    const int64_t start = lam_max(length, self->reserved);
+    if (fallocate(output->target.part, FALLOC_FL_KEEP_SIZE, start, wanted + STRUCTURE_BYTES - start) &&
+        (errno == ENOSPC || errno == EDQUOT))
+        return lam_fail_system(err, errno, output->sink.name, "write");
+    self->reserved = wanted + STRUCTURE_BYTES;
+    return LAM_OK;
+}
+
 static lam_status close_file(struct hdf5 *self, lam_error *err)
 {
+    if (self->file <= 0)
+        return LAM_OK;
     lam_hdf5_drop(self->dataset);
-    const bool is_closed = self->file <= 0 || lam_h5.Fclose(self->file) >= 0;
+    const bool is_closed = lam_h5.Fclose(self->file) >= 0;
     self->dataset = self->file = 0;
     return is_closed ? LAM_OK : lam_hdf5_fail(err, self->flat.output.sink.name, "write");
 }
@@ -128,6 +154,7 @@ static lam_status close_file(struct hdf5 *self, lam_error *err)
 static lam_status lay_out(struct hdf5 *self, lam_error *err)
 {
     const lam_sink *sink = &self->flat.output.sink;
+    LAM_TRY(reserve_ahead(self, err));
     const hid_t access = lam_h5.Pcreate(*lam_h5.P_CLS_FILE_ACCESS_ID);
     if (!self->level)
         lam_h5.Pset_alignment(access, 16 * ALIGNMENT, ALIGNMENT);
@@ -137,6 +164,8 @@ static lam_status lay_out(struct hdf5 *self, lam_error *err)
     const lam_status status = self->file < 0 ? lam_hdf5_fail(err, sink->name, "create") : LAM_OK;
     lam_hdf5_drop(access);
     LAM_TRY(status);
+    self->reserved = 0; /* creating the file has emptied it */
+    LAM_TRY(reserve_ahead(self, err));
     LAM_TRY(lam_hdf5_place_create(&self->place, self->file, &sink->volume, sink->grain, self->level,
                                   sink->name, &self->dataset, err));
     return self->level ? LAM_OK : close_file(self, err);
@@ -163,13 +192,14 @@ static lam_status hdf5_begin(lam_output *output, lam_error *err)
     return lam_flat_begin(output, err);
 }
 
-static lam_status write_chunk(const struct hdf5 *self, lam_box chunk, const void *data, int64_t bytes,
+static lam_status write_chunk(struct hdf5 *self, lam_box chunk, const void *data, int64_t bytes,
                               lam_error *err)
 {
     const hsize_t start[] = {chunk.lo[LAM_Z], chunk.lo[LAM_Y], chunk.lo[LAM_X]};
-    lam_status status = LAM_OK;
     lam_hdf5_enter();
-    if (lam_h5.Dwrite_chunk(self->dataset, H5P_DEFAULT, 0, start, bytes, data) < 0)
+    self->chunks++;
+    lam_status status = reserve_ahead(self, err);
+    if (!status && lam_h5.Dwrite_chunk(self->dataset, H5P_DEFAULT, 0, start, bytes, data) < 0)
         status = lam_hdf5_fail(err, self->flat.output.sink.name, "write");
     lam_hdf5_leave();
     return status;
@@ -177,7 +207,7 @@ static lam_status write_chunk(const struct hdf5 *self, lam_box chunk, const void
 
 static lam_status hdf5_write(lam_output *output, lam_box box, const void *voxels, lam_error *err)
 {
-    const struct hdf5 *self = (struct hdf5 *)output;
+    struct hdf5 *self = (struct hdf5 *)output;
     if (!self->level)
         return lam_flat_write(output, box, voxels, err);
 
@@ -210,6 +240,9 @@ static lam_status hdf5_finish(lam_output *output, lam_error *err)
     const lam_status status = close_file(self, err);
     lam_hdf5_leave();
     LAM_TRY(status);
+    if (self->level &&
+        ftruncate(output->target.part, lseek(output->target.part, 0, SEEK_END))) /* frees the reserve */
+        return lam_fail_system(err, errno, output->sink.name, "write");
     /* What another program has put there since would be lost. */
     return self->was_hdf5 ? lam_check_path_unchanged(&output->target.existing, self->target_path, err)
                           : LAM_OK;

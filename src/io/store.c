@@ -1,5 +1,6 @@
 /* write() holds the inode's lock. On a disk that is no limit, but on tmpfs it lets one thread at a time
- * allocate and copy, so there the bytes go through a shared mapping, whose faults run in parallel. */
+ * allocate and copy. Faults on a shared mapping run in parallel, though each byte then costs twice as much.
+ * So on tmpfs a thread uses write() if the lock is free, and the mapping if it would have to wait. */
 #include "io/store.h"
 
 #include <errno.h>
@@ -29,6 +30,7 @@ struct lam_store {
     int64_t bytes, page_bytes;
     lam_huge *mapping; /* of the whole file, or NULL */
     bool writes_back;
+    atomic_int lock_users; /* threads in a call that takes the inode's lock */
 
     pthread_t reservers[MAX_RESERVERS];
     int reserver_count;
@@ -40,6 +42,7 @@ struct lam_store {
 static void *reserve(void *argument)
 {
     lam_store *store = argument;
+    store->lock_users++;
     for (int64_t offset; !store->is_closing &&
                          (offset = atomic_fetch_add(&store->reserved, RESERVE_PIECE_BYTES)) < store->bytes;) {
         const int64_t bytes = lam_min(RESERVE_PIECE_BYTES, store->bytes - offset);
@@ -52,6 +55,7 @@ static void *reserve(void *argument)
             break;
         }
     }
+    store->lock_users--;
     return NULL;
 }
 
@@ -123,16 +127,18 @@ static bool put_mapped(const lam_store *store, lam_rows rows, const char *from)
     return is_backed;
 }
 
-static lam_status put_piece(const lam_store *store, lam_rows rows, const char *from, lam_error *err)
+static lam_status put_piece(lam_store *store, lam_rows rows, const char *from, lam_error *err)
 {
     if (store->mapping)
         lam_huge_claim(store->mapping, rows.offset, lam_rows_end(rows) - rows.offset);
-    if (store->mapping && rows.count * rows.bytes >= MIN_MAPPED_BYTES &&
+    if (store->mapping && store->lock_users && rows.count * rows.bytes >= MIN_MAPPED_BYTES &&
         (rows.count == 1 || rows.file_pitch <= MAX_MAPPED_SPARSENESS * rows.bytes) &&
         put_mapped(store, rows, from))
         return LAM_OK;
 
+    store->lock_users++;
     const int code = lam_write_rows(store->fd, rows, from, store->writes_back);
+    store->lock_users--;
     return code ? lam_fail_system(err, code, store->name, "write") : LAM_OK;
 }
 

@@ -159,14 +159,16 @@ static lam_status find_contiguous(const lam_file *file, lam_tiff_index *index, l
     lam_layout layout = {
         index->pages[0].pixels, {index->size[0], index->size[1], index->size[2]}, index->sample};
     const lam_tiff_meta *meta = &index->meta;
-    if (meta->images > index->size[2]) {
+    const bool shape_fits = meta->shape[LAM_X] == index->size[0] && meta->shape[LAM_Y] == index->size[1];
+    const int64_t promised = shape_fits ? meta->shape[LAM_Z] : meta->images;
+    if (promised > index->size[2]) {
         /* ImageJ needs no directory but the first: the other planes follow its pixels. */
-        layout.size[2] = meta->images;
+        layout.size[2] = promised;
         if (index->size[2] > 1 || !layout.offset)
             return lam_fail(err, LAM_ERR_FORMAT,
                             "%s: header lists %" PRId64 " images, file holds %" PRId64
                             "; check that the copy finished",
-                            file->name, meta->images, index->size[2]);
+                            file->name, promised, index->size[2]);
         LAM_TRY(lam_layout_check(&layout, file, err));
     }
     for (int64_t z = 0; z < index->size[2]; z++)

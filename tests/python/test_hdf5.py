@@ -177,6 +177,16 @@ def test_the_rest_of_an_existing_file_is_kept(files, level):
     assert sorted(os.listdir()) == ["out.h5", "written.npy"]
 
 
+def test_a_users_block_is_kept(files):
+    h5py.File("out.h5", "w", userblock_size=512).close()
+    with open("out.h5", "r+b") as file:
+        file.write(b"a note")
+    voxels = random_volume("f4")
+    files.write(voxels, "out.h5:/data")
+    assert Path("out.h5").read_bytes().startswith(b"a note")
+    assert_same(load("out.h5", "data"), voxels)
+
+
 def test_force_alone_replaces_only_the_obvious_volume(files):
     save("out.h5", {"volume": random_volume("u2"), "angles": np.arange(5)})
     voxels = random_volume("f4")

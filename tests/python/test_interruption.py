@@ -211,13 +211,13 @@ def test_a_file_size_limit(lamella):
     assert Path("out.mrc").read_bytes() == EARLIER and sorted(os.listdir()) == ["in.mrc", "out.mrc"]
 
 
-def on_own_disk(mount_options, script):
+def on_own_disk(mount_options, script, job=("denoise", "in.mrc", "disk/out.mrc", "--force")):
     """Runs a shell script, in which "$@" is the command, with a small file system at disk/."""
     os.mkdir("disk")
     mount = f"mount -t tmpfs -o {mount_options} tmpfs disk"
     if subprocess.run(["unshare", "-rm", "sh", "-c", mount], capture_output=True).returncode:
         pytest.skip("this user may not mount a file system in a namespace of their own")
-    command = [BINARY, "denoise", "in.mrc", "disk/out.mrc", "--force", *map(str, OPTIONS)]
+    command = [BINARY, *job, *map(str, OPTIONS)]
     shell = ["unshare", "-rm", "sh", "-c", f"{mount} && {script}", "sh", *command]
     return subprocess.run(shell, env=environment(), capture_output=True, text=True, timeout=PATIENCE_SECONDS)
 
@@ -226,6 +226,14 @@ def test_a_full_disk():
     result = on_own_disk("size=4M", 'echo earlier >disk/out.mrc; "$@"; echo $?; ls -A disk; cat disk/out.mrc')
     assert result.stdout.split() == ["1", "out.mrc", "earlier"]
     assert re.fullmatch(r"lamella: disk/out.mrc: .*space.*\n", result.stderr)
+
+
+@pytest.mark.parametrize("size", ["1500K", "3M", "8M"])
+def test_a_disk_that_fills_under_compressed_output(size):
+    job = ("denoise", "in.mrc", "disk/out.h5", "--deflate", "1")
+    result = on_own_disk(f"size={size}", '"$@"; echo $?; ls -A disk', job)
+    assert result.stdout.split() == ["1"]
+    assert re.fullmatch(r"lamella: disk/out.h5: .*space.*\n", result.stderr)
 
 
 def test_a_read_only_disk_is_found_even_by_a_dry_run():

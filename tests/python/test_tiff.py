@@ -120,6 +120,17 @@ def test_a_file_cut_anywhere_is_refused(files, options):
         assert "in.tif" in files.lamella.fails("info", "in.tif")
 
 
+@pytest.mark.parametrize("options", [{}, {"imagej": True}])
+def test_a_stack_whose_writer_died_is_not_taken_for_its_first_page(files, options):
+    tifffile.imwrite("in.tif", random_volume("u2"), **options)
+    with tifffile.TiffFile("in.tif") as file:
+        link, end = file.pages[0].offset + 2 + 12 * len(file.pages[0].tags), file.pages[2].dataoffsets[0]
+    with open("in.tif", "r+b", buffering=0) as file:
+        os.pwrite(file.fileno(), bytes(4), link)
+        file.truncate(end)
+    assert "lists 5 sections of 71 x 37, file holds 2" in files.refuses_input("in.tif")
+
+
 def test_damaged_pixels_and_false_sizes_are_refused(files):
     tifffile.imwrite("in.tif", random_volume("u1") // 64, compression="zlib")
     with tifffile.TiffFile("in.tif") as file:

@@ -45,3 +45,7 @@ if(nvcc)
     target_link_options(test_cuda PRIVATE -Wl,--disable-new-dtags) # ahead of a real one in LD_LIBRARY_PATH
 endif()
 target_compile_definitions(test_cuda PRIVATE ${cuda_definitions})
+
+foreach(symbol pread64 pwrite64 fsync fdatasync malloc calloc strdup)
+    target_link_options(test_faults PRIVATE LINKER:--wrap=${symbol})
+endforeach()

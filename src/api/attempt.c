@@ -190,6 +190,7 @@ static lam_status open_output(lam_attempt *a, lam_volume volume, lam_error *err)
 static lam_status plan_and_measure(lam_attempt *a, double *clock, lam_error *err)
 {
     const lam_track track = {a->run.trace, -1, 0};
+    LAM_TRY(lam_run_check_inquiries(&a->run, &a->goal, err));
     LAM_TRY(lam_plan_create(&a->plan, &a->goal, &a->run.budget, err));
     lam_trace_lap(track, "plan", clock);
     LAM_TRY(lam_run_measure(&a->run, a->ops, a->goal.count, err));

@@ -206,7 +206,11 @@ static lam_status spare_bytes(const lam_context *context, int worker, int64_t *b
 {
     const lam_device_info *device = &context->devices[worker];
     int64_t spare, sharers = 0;
-    LAM_TRY(lam_device_free_bytes(context->workers[worker].device, &spare, err));
+    const lam_status status = lam_device_free_bytes(context->workers[worker].device, &spare, err);
+    if (status) {
+        lam_error_prefix(err, "asking for free memory");
+        return status;
+    }
     spare -= spare / 10; /* for the driver, and for the other programs' next allocation */
     for (int i = 0; i < context->worker_count; i++)
         if (context->devices[i].index == device->index) {

@@ -10,7 +10,7 @@
 #include "stream/survey.h"
 #include "stream/worker.h"
 
-/* What all the work of one job has in common, from its first probe to its last sweep. */
+/* What all the work of one job has in common, from its first inquiry to its last sweep. */
 typedef struct lam_run {
     lam_worker *workers; /* as many as the budget says */
     lam_team *crew;      /* a lane for each */

@@ -4,8 +4,11 @@
 
 #include "stream/execute.h"
 
-/* Calls each operation's measure() in turn. What one reads comes from the source if it is the first, and
- * else from running those before it on the workers. */
+/* Refuses a budget that is too small for the inquiries, and then names one that serves the goal too. */
+lam_status lam_run_check_inquiries(const lam_run *run, const lam_goal *goal, lam_error *err);
+
+/* Answers each operation's inquiry in turn, and calls its measure(). The answers come from the source for the
+ * first operation, and for a later one from running those before it on the workers. */
 lam_status lam_run_measure(lam_run *run, lam_op *const *ops, int count, lam_error *err);
 
 #endif

@@ -13,15 +13,19 @@
 
 typedef struct lam_op lam_op;
 
-/* An operation's input before the run, pulled through the steps before it. */
-typedef struct lam_probe lam_probe;
-struct lam_probe {
-    /* Reads each of the boxes, packed, one after another into `voxels`. All values are finite. */
-    lam_status (*read)(lam_probe *probe, const lam_box *boxes, int count, float *voxels, lam_error *err);
-    /* Costs a pass over the whole input. */
-    lam_status (*range)(lam_probe *probe, float *lowest, float *highest, lam_error *err);
+/* What an operation must know of its input before the run. It is pulled through the steps before, and so is
+ * asked for by shape alone: the plan has to allow for it. */
+typedef struct lam_inquiry {
+    const lam_box *boxes; /* a sample of bounded size; the operation's own */
+    int count;
+    bool wants_range; /* costs a pass over the whole input */
+} lam_inquiry;
+
+typedef struct lam_findings {
+    const float *voxels; /* the boxes, packed, one after another; all finite */
+    float lowest, highest;
     lam_notices notices;
-};
+} lam_findings;
 
 /* One operation's share of a unit of work. */
 typedef struct lam_march {
@@ -53,9 +57,9 @@ typedef struct lam_op_class {
     /* Checks the options against op->in and completes op->out, which starts as a float copy of it. */
     lam_status (*prepare)(lam_op *op, lam_error *err);
 
-    /* Optional. Finds the global figures that the options left open, and keeps them as parameters. It comes
+    /* Optional. Turns the answers to op->inquiry into parameters. It comes
      * after planning, so they may not change need(). */
-    lam_status (*measure)(lam_op *op, lam_probe *probe, lam_error *err);
+    lam_status (*measure)(lam_op *op, const lam_findings *findings, lam_error *err);
 
     /* Loads the kernels that run() will launch on this device, or says why it cannot run there. */
     lam_status (*load)(const lam_op *op, lam_device *device, lam_error *err);
@@ -105,6 +109,7 @@ struct lam_op {
     lam_volume in, out;
     int in_channels, out_channels; /* 1, except between parts */
     int max_parts;
+    lam_inquiry inquiry;
     lam_table table;
     bool uses_fft; /* so it needs the back end's FFT library, and its last bits depend on the device */
     bool is_light; /* a CPU keeps up with a disk, so starting a GPU may not pay */

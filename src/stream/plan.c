@@ -136,27 +136,50 @@ static lam_status find_route(const planner *p, leg *route, lam_error *err)
     return LAM_OK;
 }
 
-/* Each operation needs least on its own, whole or in as many parts as it allows. */
-static lam_status refuse(const planner *p, lam_error *err)
+static planner planner_of(const lam_goal *goal, const lam_budget *budget)
 {
-    int64_t least = 0;
-    for (int first = 0; first < lam_max(p->goal->count, 1); first++) {
-        const int end = (int)lam_min(first + 1, p->goal->count);
+    planner p = {goal, budget};
+    p.region[goal->count] = goal->out;
+    for (int i = goal->count - 1; i >= 0; i--)
+        p.region[i] = lam_op_input(goal->ops[i], p.region[i + 1]);
+    return p;
+}
+
+/* Each operation needs least on its own, whole or in as many parts as it allows. */
+lam_status lam_plan_least_bytes(const lam_goal *goal, const lam_budget *budget, int64_t *bytes,
+                                lam_error *err)
+{
+    const planner p = planner_of(goal, budget);
+    *bytes = 0;
+    for (int first = 0; first < lam_max(goal->count, 1); first++) {
+        const int end = (int)lam_min(first + 1, goal->count);
         int64_t whole, divided;
-        LAM_TRY(weigh_leg(p, (leg){first, end, 1}, &whole, NULL, err));
-        LAM_TRY(weigh_leg(p, (leg){first, end, most_parts(p, first, end)}, &divided, NULL, err));
-        least = lam_max(least, lam_min(whole, divided));
+        LAM_TRY(weigh_leg(&p, (leg){first, end, 1}, &whole, NULL, err));
+        LAM_TRY(weigh_leg(&p, (leg){first, end, most_parts(&p, first, end)}, &divided, NULL, err));
+        *bytes = lam_max(*bytes, lam_min(whole, divided));
     }
-    if (least == INT64_MAX)
+    return LAM_OK;
+}
+
+lam_status lam_plan_refuse(const lam_budget *budget, int64_t least_bytes, lam_error *err)
+{
+    const lam_label least = lam_bytes_label(least_bytes), allowed = lam_bytes_label(budget->device_bytes);
+    if (least_bytes == INT64_MAX)
         return lam_fail(err, LAM_ERR_BUDGET,
                         "a step needs more of the volume at once than any device can index");
-    if (p->budget->cause)
+    if (budget->cause)
         return lam_fail(err, LAM_ERR_BUDGET, "this job needs at least %s for each worker, but %s allows %s",
-                        lam_bytes_label(least).text, p->budget->cause,
-                        lam_bytes_label(p->budget->device_bytes).text);
+                        least.text, budget->cause, allowed.text);
     return lam_fail(err, LAM_ERR_BUDGET,
                     "a budget of %s is too small for this job; the smallest that works is --memory %s",
-                    lam_bytes_label(p->budget->device_bytes).text, lam_bytes_label(least).text);
+                    allowed.text, least.text);
+}
+
+static lam_status refuse(const planner *p, lam_error *err)
+{
+    int64_t least;
+    LAM_TRY(lam_plan_least_bytes(p->goal, p->budget, &least, err));
+    return lam_plan_refuse(p->budget, least, err);
 }
 
 /* Turns the route into sweeps, from the last to the first. */
@@ -191,11 +214,7 @@ static lam_status follow_route(lam_plan *plan, const planner *p, const leg *rout
 
 lam_status lam_plan_create(lam_plan *plan, const lam_goal *goal, const lam_budget *budget, lam_error *err)
 {
-    planner p = {goal, budget};
-    p.region[goal->count] = goal->out;
-    for (int i = goal->count - 1; i >= 0; i--)
-        p.region[i] = lam_op_input(goal->ops[i], p.region[i + 1]);
-
+    const planner p = planner_of(goal, budget);
     *plan = (lam_plan){0};
     leg route[LAM_MAX_OPS + 1];
     LAM_TRY(find_route(&p, route, err));

@@ -49,6 +49,13 @@ typedef struct lam_plan {
 lam_status lam_plan_create(lam_plan *plan, const lam_goal *goal, const lam_budget *budget, lam_error *err);
 void lam_plan_release(lam_plan *plan);
 
+/* The smallest budget for which lam_plan_create() succeeds; INT64_MAX if there is none. */
+lam_status lam_plan_least_bytes(const lam_goal *goal, const lam_budget *budget, int64_t *bytes,
+                                lam_error *err);
+
+/* LAM_ERR_BUDGET, in words that name `least_bytes`. */
+lam_status lam_plan_refuse(const lam_budget *budget, int64_t least_bytes, lam_error *err);
+
 /* Parts are copies of their operation; this brings them what it has measured since. */
 void lam_plan_refresh(lam_plan *plan);
 

@@ -109,13 +109,9 @@ static bool holds(lam_box box, const int64_t size[3], int64_t index)
     return lam_box_contains(box, (lam_box){{x, y, z}, {x + 1, y + 1, z + 1}});
 }
 
-/* Makes NaN of all that `out` does not need. A step that measures its input may read anywhere. */
-static void poison(lam_array *input, const lam_job *job, const char *chain, lam_box out)
+/* Makes NaN of all that `out` does not need. */
+static void poison(lam_array *input, const lam_job *job, lam_box out)
 {
-    for (const char *step = strstr(chain, "denoise"); step; step = strstr(step + 1, "denoise"))
-        if (strncmp(strchr(strchr(step, ' ') + 1, ' ') ? strchr(strchr(step, ' ') + 1, ' ') : "", " weight",
-                    7) != 0)
-            return;
     int64_t size[3];
     lam_box need;
     trial_shapes(job, size, &out, &need);
@@ -183,7 +179,7 @@ static void run_case(const lam_op_class *type, const lam_backend *backend, uint6
     const lam_array part = trial_array(lam_box_from(box, box.lo).hi, LAM_F32, &seed);
     assert_ok(lam_job_set(job, "roi", roi, &err));
     assert_ok(lam_job_write_array(job, &part, &err));
-    poison(&input, job, chain, box);
+    poison(&input, job, box);
 
     trial_set(context, "devices", "%s",
               sim && seed % 5 == 0 ? "1,0" : workers[random_bits(&seed) % LAM_COUNT(workers)]);

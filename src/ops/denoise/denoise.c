@@ -17,6 +17,7 @@ struct denoise {
     bool is_stack;
 
     double noise; /* NaN unless it was estimated */
+    lam_box sample[LAM_NOISE_BOXES];
     tv_stage *stages;
     lam_tv tv;
 };
@@ -39,6 +40,10 @@ static lam_status denoise_prepare(lam_op *op, lam_error *err)
     if (!isnan(d->weight) && !isnan(d->lambda))
         return lam_fail(err, LAM_ERR_USAGE, "--weight and --lambda both set the strength; give one");
 
+    if (!isnan(d->lambda))
+        op->inquiry.wants_range = true;
+    else if (isnan(d->weight))
+        op->inquiry = (lam_inquiry){d->sample, lam_noise_sample(op->in.size, d->sample)};
     d->noise = NAN;
     d->tv = (lam_tv){
         .count = lam_tv_stage_count(d->iterations),
@@ -53,35 +58,34 @@ static lam_status denoise_prepare(lam_op *op, lam_error *err)
     return d->stages ? LAM_OK : lam_fail_memory(err, "the iterations");
 }
 
-static lam_status choose_weight(struct denoise *d, lam_probe *probe, const bool axes[3], lam_error *err)
+static lam_status choose_weight(struct denoise *d, const lam_findings *findings, const bool axes[3],
+                                lam_error *err)
 {
     /* The weights of least error on noisy phantoms, in standard deviations, by number of dimensions. */
     static const double per_sigma[4] = {0, 2.0, 1.0, 0.8};
 
     if (!isnan(d->lambda)) {
-        float lowest, highest;
-        LAM_TRY(probe->range(probe, &lowest, &highest, err));
-        d->weight = ((double)highest - lowest) / d->lambda;
+        d->weight = ((double)findings->highest - findings->lowest) / d->lambda;
     } else if (isnan(d->weight)) {
-        LAM_TRY(lam_noise_estimate(probe, d->op.in.size, axes, &d->noise, err));
+        LAM_TRY(lam_noise_estimate(&d->op.inquiry, findings->voxels, axes, &d->noise, err));
         /* Cut to the digits that are printed, so that giving them as --weight repeats the run. */
         char digits[32];
         const char *end;
         lam_format(digits, sizeof digits, "%.3e", per_sigma[axes[0] + axes[1] + axes[2]] * d->noise);
         d->weight = lam_strtod(digits, &end);
         if (d->weight == 0)
-            lam_notice(&probe->notices,
+            lam_notice(&findings->notices,
                        "denoise: found no noise, so nothing is smoothed; set --weight to smooth anyway");
     }
     return LAM_OK;
 }
 
-static lam_status denoise_measure(lam_op *op, lam_probe *probe, lam_error *err)
+static lam_status denoise_measure(lam_op *op, const lam_findings *findings, lam_error *err)
 {
     struct denoise *d = (struct denoise *)op;
     const bool axes[3] = {op->in.size[LAM_X] > 1, op->in.size[LAM_Y] > 1, !d->tv.is_stack};
 
-    LAM_TRY(choose_weight(d, probe, axes, err));
+    LAM_TRY(choose_weight(d, findings, axes, err));
     if (d->weight != 0 && !(d->weight >= LEAST_WEIGHT && d->weight <= MOST_WEIGHT))
         return lam_fail(err, LAM_ERR_DATA, "denoise: a weight of %g is outside %g to %g; rescale the data",
                         d->weight, LEAST_WEIGHT, MOST_WEIGHT);

@@ -14,11 +14,10 @@
 /* A histogram of absolute differences, by their leading bits as floats: 64 bins an octave. */
 #define BINS (1 << 14)
 
-typedef struct sample {
+typedef struct histogram {
     double squares[BINS];
     int32_t counts[BINS];
-    float voxels[];
-} sample;
+} histogram;
 
 static uint32_t bin_of(double size)
 {
@@ -26,7 +25,7 @@ static uint32_t bin_of(double size)
 }
 
 /* Up to BOXES_AN_AXIS cubed boxes of one shape that do not overlap, each in the middle of its share. */
-static int choose_boxes(const int64_t size[3], lam_box *boxes)
+int lam_noise_sample(const int64_t size[3], lam_box boxes[LAM_NOISE_BOXES])
 {
     const int64_t wanted[3] = {size[LAM_Y] * size[LAM_Z] > 1 ? 128 : 16384, size[LAM_Z] > 1 ? 16 : 128, 4};
     int64_t extent[3], count[3];
@@ -48,7 +47,7 @@ static int choose_boxes(const int64_t size[3], lam_box *boxes)
 
 /* Adds the differences at the voxels of `patch`, across the strides a and b; with a = b they are second
  * differences. A patch that is mostly level is padding or a mask, or has no noise, and adds nothing. */
-static void add_patch(sample *s, const float *voxels, lam_box patch, const int64_t stride[3], int64_t a,
+static void add_patch(histogram *h, const float *voxels, lam_box patch, const int64_t stride[3], int64_t a,
                       int64_t b)
 {
     const double norm = a == b ? 1 / sqrt(6) : 0.5;
@@ -62,12 +61,12 @@ static void add_patch(sample *s, const float *voxels, lam_box patch, const int64
                 sizes[count++] = norm * fabs(((double)v[0] - v[a]) - ((double)v[b] - v[a + b]));
             }
     for (int i = 0; 2 * level < count && i < count; i++) {
-        s->squares[bin_of(sizes[i])] += sizes[i] * sizes[i];
-        s->counts[bin_of(sizes[i])]++;
+        h->squares[bin_of(sizes[i])] += sizes[i] * sizes[i];
+        h->counts[bin_of(sizes[i])]++;
     }
 }
 
-static void add_box(sample *s, const float *voxels, lam_box box, int axis_a, int axis_b)
+static void add_box(histogram *h, const float *voxels, lam_box box, int axis_a, int axis_b)
 {
     const int64_t stride[3] = {1, lam_box_extent(box, LAM_X), lam_box_area(box)};
     lam_box corners = lam_box_from(box, box.lo);
@@ -77,20 +76,20 @@ static void add_box(sample *s, const float *voxels, lam_box box, int axis_a, int
         for (int64_t y = 0; y < corners.hi[LAM_Y]; y += PATCH)
             for (int64_t x = 0; x < corners.hi[LAM_X]; x += PATCH) {
                 const lam_box patch = {{x, y, z}, {x + PATCH, y + PATCH, z + PATCH}};
-                add_patch(s, voxels, lam_box_intersect(patch, corners), stride, stride[axis_a],
+                add_patch(h, voxels, lam_box_intersect(patch, corners), stride, stride[axis_a],
                           stride[axis_b]);
             }
 }
 
 /* Lowers the clip until it lies CLIP deviations above zero, by the deviation of what it keeps. */
-static double clipped_deviation(sample *s)
+static double clipped_deviation(histogram *h)
 {
     for (int bin = 1; bin < BINS; bin++) {
-        s->squares[bin] += s->squares[bin - 1];
-        s->counts[bin] += s->counts[bin - 1];
+        h->squares[bin] += h->squares[bin - 1];
+        h->counts[bin] += h->counts[bin - 1];
     }
-    for (uint32_t top = BINS - 1; s->counts[top];) {
-        const double sigma = sqrt(s->squares[top] / (double)s->counts[top] / KEPT);
+    for (uint32_t top = BINS - 1; h->counts[top];) {
+        const double sigma = sqrt(h->squares[top] / (double)s->counts[top] / KEPT);
         const uint32_t clip = bin_of(CLIP * sigma);
         if (clip >= top)
             return sigma;
@@ -99,25 +98,19 @@ static double clipped_deviation(sample *s)
     return 0;
 }
 
-lam_status lam_noise_estimate(lam_probe *probe, const int64_t size[3], const bool axes[3], double *sigma,
-                              lam_error *err)
+lam_status lam_noise_estimate(const lam_inquiry *sample, const float *voxels, const bool axes[3],
+                              double *sigma, lam_error *err)
 {
-    lam_box boxes[BOXES_AN_AXIS * BOXES_AN_AXIS * BOXES_AN_AXIS] = {0};
-    const int count = choose_boxes(size, boxes), dimensions = axes[0] + axes[1] + axes[2];
-    const int64_t each = lam_box_voxels(boxes[0]);
-    sample *s = calloc(1, sizeof *s + count * each * sizeof(float));
-    if (!s)
-        return lam_fail_memory(err, "the noise sample");
-
-    const lam_status status = probe->read(probe, boxes, count, s->voxels, err);
-    if (!status) {
-        for (int i = 0; i < count; i++)
-            for (int a = 0; a < 3; a++)
-                for (int b = dimensions == 1 ? a : a + 1; b < 3; b++)
-                    if (axes[a] && axes[b])
-                        add_box(s, s->voxels + i * each, boxes[i], a, b);
-        *sigma = clipped_deviation(s);
-    }
-    free(s);
-    return status;
+    histogram *h = calloc(1, sizeof *h);
+    if (!h)
+        return lam_fail_memory(err, "the noise estimate");
+    const int dimensions = axes[0] + axes[1] + axes[2];
+    for (int i = 0; i < sample->count; voxels += lam_box_voxels(sample->boxes[i++]))
+        for (int a = 0; a < 3; a++)
+            for (int b = dimensions == 1 ? a : a + 1; b < 3; b++)
+                if (axes[a] && axes[b])
+                    add_box(h, voxels, sample->boxes[i], a, b);
+    *sigma = clipped_deviation(h);
+    free(h);
+    return LAM_OK;
 }

@@ -4,9 +4,14 @@
 
 #include "stream/op.h"
 
-/* Gives the standard deviation of white noise that would look as rough, or 0 if the sample shows none.
- * `axes` says along which the data varies. */
-lam_status lam_noise_estimate(lam_probe *probe, const int64_t size[3], const bool axes[3], double *sigma,
-                              lam_error *err);
+#define LAM_NOISE_BOXES 64
+
+/* Chooses the sample, and returns how many boxes it has. */
+int lam_noise_sample(const int64_t size[3], lam_box boxes[LAM_NOISE_BOXES]);
+
+/* Gives the standard deviation of white noise that would look as rough, or 0 if the sample shows none. `axes`
+ * says along which the data varies. */
+lam_status lam_noise_estimate(const lam_inquiry *sample, const float *voxels, const bool axes[3],
+                              double *sigma, lam_error *err);
 
 #endif

@@ -110,7 +110,9 @@ void trial_shapes(const lam_job *job, int64_t size[3], const lam_box *out, lam_b
 
     lam_box box = out ? *out : lam_box_of(size);
     for (int i = count - 1; i >= 0; i--) {
-        box = lam_op_input(ops[i], box);
+        const lam_inquiry *inquiry = &ops[i]->inquiry;
+        box =
+            inquiry->count || inquiry->wants_range ? lam_box_of(ops[i]->in.size) : lam_op_input(ops[i], box);
         lam_op_destroy(ops[i]);
     }
     if (need)

@@ -223,6 +223,15 @@ static lam_status write_profile(const lam_attempt *a, lam_error *err)
     return status;
 }
 
+static lam_status make_report(const lam_attempt *a, lam_error *err)
+{
+    char *text;
+    LAM_TRY(lam_report_text(lam_attempt_report(a), &text, err));
+    free(a->job->report);
+    a->job->report = text;
+    return LAM_OK;
+}
+
 static lam_status execute(lam_attempt *a, double *clock, lam_error *err)
 {
     lam_run *run = &a->run;
@@ -235,12 +244,14 @@ static lam_status execute(lam_attempt *a, double *clock, lam_error *err)
     if (run->input)
         LAM_TRY(lam_source_check_unchanged(run->input, err));
     lam_trace_lap(track, "run", clock);
+    LAM_TRY(make_report(a, err));
     LAM_TRY(lam_sink_commit(a->sink, err));
     lam_trace_lap(track, "commit", clock);
 
-    /* The output stands, so the job has not failed. */
+    /* The output stands, so nothing can fail the job now. */
     if (run->trace && write_profile(a, err))
         lam_notice(&run->notices, "no profile was written: %s", err->message);
+    make_report(a, NULL);
     return LAM_OK;
 }
 
@@ -268,15 +279,16 @@ static lam_status carry_out(lam_attempt *a, lam_error *err)
         LAM_TRY(lam_context_start(job->context, &a->goal, &a->run, err));
     lam_trace_lap(track, "open devices", &clock);
     LAM_TRY(plan_and_measure(a, &clock, err));
-    if (!a->is_dry)
-        LAM_TRY(execute(a, &clock, err));
-    return lam_report_text(lam_attempt_report(a), &job->report, err);
+    return a->is_dry ? make_report(a, err) : execute(a, &clock, err);
 }
 
 static void clean_up(lam_attempt *a, lam_status status, lam_error *err)
 {
-    if (status)
+    if (status) {
         lam_context_stop(a->job->context);
+        free(a->job->report);
+        a->job->report = NULL;
+    }
 
     /* Finished work is kept unless the same run would fail again, or the disk is what failed. */
     const bool is_worth_keeping = status != LAM_ERR_DATA && status != LAM_ERR_FORMAT && status != LAM_ERR_IO;

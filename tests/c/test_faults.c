@@ -51,7 +51,7 @@ static lam_job *small_job(lam_context *context, const char *output)
     lam_error err;
     trial_set(context, "devices", "0,0");
     trial_set(context, "threads", "4");
-    trial_set(context, "memory", "600K");
+    trial_set(context, "memory", "500K");
     lam_job *job = trial_job(context, "denoise iterations=7", NULL);
     assert_ok(lam_job_read_file(job, "in.mrc", &err));
     assert_ok(lam_job_write_file(job, output, &err));
@@ -61,7 +61,7 @@ static lam_job *small_job(lam_context *context, const char *output)
 static void make_files(void)
 {
     lam_error err;
-    const lam_array input = trial_array((int64_t[]){40, 24, 20}, LAM_F32, &(uint64_t){1});
+    const lam_array input = trial_array((int64_t[]){40, 40, 24}, LAM_F32, &(uint64_t){1});
     lam_context *context = trial_context(trial_backend("cpu"));
     lam_job *job = trial_job(context, "", &input);
     assert_ok(lam_job_write_file(job, "in.mrc", &err));
@@ -187,7 +187,8 @@ static void every_host_call_may_fail(void **state)
                 failures++;
                 assert_true(left <= 0);
                 assert_names_one_of(&err, steps[call]);
-                check_recovery(job, &err);
+                if (!strstr(err.message, "flush its folder")) /* by then the whole output has its name */
+                    check_recovery(job, &err);
             }
             check_result_and_close(job, NULL);
         }

@@ -58,12 +58,25 @@ static lam_status denoise_prepare(lam_op *op, lam_error *err)
     return d->stages ? LAM_OK : lam_fail_memory(err, "the iterations");
 }
 
+/* The weight of least error on piecewise constant phantoms, in standard deviations of the noise. It hardly
+ * depends on the noise level. It grows slowly with size, since fewer voxels then lie on an edge, where
+ * smoothing costs contrast. */
+static double weight_per_sigma(const int64_t size[3], const bool axes[3])
+{
+    static const struct {
+        double at_64, per_doubling;
+    } fits[] = {{0, 0}, {1.5, 0.7}, {0.75, 0.13}, {0.545, 0.065}};
+
+    const int dimensions = axes[0] + axes[1] + axes[2];
+    double doublings = 0;
+    for (int axis = 0; axis < 3; axis++)
+        doublings += axes[axis] ? log2((double)size[axis] / 64) / dimensions : 0;
+    return fits[dimensions].at_64 + fits[dimensions].per_doubling * fmin(fmax(doublings, -1), 4);
+}
+
 static lam_status choose_weight(struct denoise *d, const lam_findings *findings, const bool axes[3],
                                 lam_error *err)
 {
-    /* The weights of least error on noisy phantoms, in standard deviations, by number of dimensions. */
-    static const double per_sigma[4] = {0, 2.0, 1.0, 0.8};
-
     if (!isnan(d->lambda)) {
         d->weight = ((double)findings->highest - findings->lowest) / d->lambda;
     } else if (isnan(d->weight)) {
@@ -71,7 +84,7 @@ static lam_status choose_weight(struct denoise *d, const lam_findings *findings,
         /* Cut to the digits that are printed, so that giving them as --weight repeats the run. */
         char digits[32];
         const char *end;
-        lam_format(digits, sizeof digits, "%.3e", per_sigma[axes[0] + axes[1] + axes[2]] * d->noise);
+        lam_format(digits, sizeof digits, "%.3e", weight_per_sigma(d->op.in.size, axes) * d->noise);
         d->weight = lam_strtod(digits, &end);
         if (d->weight == 0)
             lam_notice(&findings->notices,

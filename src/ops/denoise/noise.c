@@ -17,6 +17,7 @@
 typedef struct histogram {
     double squares[BINS];
     int32_t counts[BINS];
+    int64_t left_out; /* in patches that show no noise */
 } histogram;
 
 static uint32_t bin_of(double size)
@@ -46,21 +47,29 @@ int lam_noise_sample(const int64_t size[3], lam_box boxes[LAM_NOISE_BOXES])
 }
 
 /* Adds the differences at the voxels of `patch`, across the strides a and b; with a = b they are second
- * differences. A patch that is mostly level is padding or a mask, or has no noise, and adds nothing. */
+ * differences. Level places are padding or a mask, and are left out. A patch that is mostly level has edges
+ * but no noise, and adds nothing. */
 static void add_patch(histogram *h, const float *voxels, lam_box patch, const int64_t stride[3], int64_t a,
                       int64_t b)
 {
     const double norm = a == b ? 1 / sqrt(6) : 0.5;
     double sizes[PATCH * PATCH * PATCH];
-    int count = 0, level = 0;
+    int count = 0;
+    int64_t rough = 0;
     for (int64_t z = patch.lo[LAM_Z]; z < patch.hi[LAM_Z]; z++)
         for (int64_t y = patch.lo[LAM_Y]; y < patch.hi[LAM_Y]; y++)
             for (int64_t x = patch.lo[LAM_X]; x < patch.hi[LAM_X]; x++) {
                 const float *v = voxels + z * stride[LAM_Z] + y * stride[LAM_Y] + x;
-                level += v[0] == v[a] && v[0] == v[b] && v[0] == v[a + b];
-                sizes[count++] = norm * fabs(((double)v[0] - v[a]) - ((double)v[b] - v[a + b]));
+                if (v[0] == v[a] && v[0] == v[b] && v[0] == v[a + b])
+                    continue;
+                sizes[count] = norm * fabs(((double)v[0] - v[a]) - ((double)v[b] - v[a + b]));
+                rough += sizes[count++] != 0;
             }
-    for (int i = 0; 2 * level < count && i < count; i++) {
+    if (2 * rough <= lam_box_voxels(patch)) {
+        h->left_out += count;
+        return;
+    }
+    for (int i = 0; i < count; i++) {
         h->squares[bin_of(sizes[i])] += sizes[i] * sizes[i];
         h->counts[bin_of(sizes[i])]++;
     }
@@ -88,8 +97,10 @@ static double clipped_deviation(histogram *h)
         h->squares[bin] += h->squares[bin - 1];
         h->counts[bin] += h->counts[bin - 1];
     }
+    if (h->counts[BINS - 1] < h->left_out / 4) /* the few rough patches are where edges crowd */
+        return 0;
     for (uint32_t top = BINS - 1; h->counts[top];) {
-        const double sigma = sqrt(h->squares[top] / (double)s->counts[top] / KEPT);
+        const double sigma = sqrt(h->squares[top] / (double)h->counts[top] / KEPT);
         const uint32_t clip = bin_of(CLIP * sigma);
         if (clip >= top)
             return sigma;

@@ -203,6 +203,7 @@ uint64_t lam_hash(uint64_t hash, const void *data, size_t bytes)
 {
     hash ^= 0xcbf29ce484222325U;
     for (size_t i = 0; i < bytes; i++)
+        /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): it cannot see into integers */
         hash = (hash ^ ((const uint8_t *)data)[i]) * 0x100000001b3U;
     return hash;
 }

@@ -58,7 +58,8 @@ lam_status lam_source_open_array(const lam_array *array, lam_source **out, lam_e
 /* Fills `voxels` with the box, packed, x fastest, in this machine's byte order. */
 lam_status lam_source_read(lam_source *source, lam_box box, void *voxels, lam_error *err);
 
-/* Fails if the file was written to since it was opened, so that a result never mixes two versions. */
+/* Fails if the file was written to since it was opened, so that a result never mixes two versions,
+ * or if it does not match its own checksum. Call it after the last read. */
 lam_status lam_source_check_unchanged(lam_source *source, lam_error *err);
 
 void lam_source_close(lam_source *source);

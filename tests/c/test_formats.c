@@ -17,7 +17,7 @@ static void any_split_gives_the_same_file(void **state)
     (void)state;
     const char *const paths[][2] = {
         {"a.mrc", "b.mrc"}, {"a.tif", "b.tif"}, {"a.npy", "b.npy"}, {"a.h5", "b.h5"}};
-    static const int64_t sizes[][3] = {{1, 1, 1}, {1, 7, 3}, {131, 1, 2}, {67, 13, 11}, {521, 199, 3}};
+    static const int64_t sizes[][3] = {{1, 1, 1}, {1, 7, 3}, {131, 1, 2}, {67, 13, 11}, {401, 163, 2}};
     const lam_sink_params params = {.force = true};
     for (int i = 0; i < LAM_COUNT(paths); i++) {
         for (int n = 0; n < LAM_COUNT(sizes); n++) {

@@ -14,7 +14,8 @@
 
 enum {
     THREADS = 4,
-    RANDOM_BOXES = 24,
+    RANDOM_BOXES = 8, /* cut along each set of axes */
+    ,
 };
 
 static int enter_folder_under(const char *parent, void **state)

@@ -14,8 +14,7 @@
 
 enum {
     THREADS = 4,
-    RANDOM_BOXES = 8, /* cut along each set of axes */
-    ,
+    RANDOM_BOXES = 8, /* one cut along each set of axes */
 };
 
 static int enter_folder_under(const char *parent, void **state)

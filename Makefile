@@ -47,7 +47,7 @@ lint: setup-lint configure
 
 bench: setup-bench all
 	@$(build) --target bench_programs
-	scripts/python bench/run.py $(BENCH_ARGS)
+	scripts/python bench/run.py --build $(BUILD) $(BENCH_ARGS)
 
 clean:
 	rm -rf $(BUILD)

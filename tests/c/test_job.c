@@ -206,6 +206,39 @@ static void pinned_memory_does_not_grow_with_the_volume(void **state)
     assert_in_range(pinned[1], 1, 2 << 20);
 }
 
+/* Races on a real device show only now and then. */
+static void a_split_run_on_a_gpu_repeats(void **state)
+{
+    const lam_backend *backend = trial_backend(*state);
+    lam_device_info devices[LAM_MAX_DEVICES];
+    int count;
+    if (lam_backend_list(backend, devices, &count, NULL) || !devices[0].is_gpu) {
+        print_message("%s has no GPU here\n", (const char *)*state);
+        skip();
+    }
+    const char *job = "denoise weight=5";
+    const lam_array input = trial_array((int64_t[]){301, 263, 211}, LAM_F32, &(uint64_t){5});
+    lam_context *context = trial_context(trial_backend("cpu"));
+    const lam_array expected = trial_run(context, job, &input);
+    context->forced = backend;
+    trial_set(context, "devices", "0,0,0");
+    trial_set(context, "memory", "128M");
+
+    lam_error err;
+    const lam_array output = trial_array(input.size, LAM_F32, &(uint64_t){6});
+    lam_job *repeated = trial_job(context, job, &input);
+    assert_ok(lam_job_write_array(repeated, &output, &err));
+    for (int run = 0; run < 200; run++) {
+        memset(output.data, 0, trial_array_bytes(&output));
+        assert_ok(lam_job_run(repeated, &err));
+        assert_int_equal(memcmp(output.data, expected.data, trial_array_bytes(&output)), 0);
+    }
+    json_t *report = trial_report(repeated);
+    assert_true(json_integer_value(json_object_get(report, "units")) >= 3);
+    json_decref(report);
+    tear_down(&(fixture){context, input, output, expected, repeated});
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -215,6 +248,8 @@ int main(void)
         cmocka_unit_test(workers_share_what_another_program_leaves_free),
         folder_test(resuming_under_any_plan_gives_the_same_file),
         cmocka_unit_test(pinned_memory_does_not_grow_with_the_volume),
+        {"a_split_run_on_a_gpu_repeats_on_cuda", a_split_run_on_a_gpu_repeats, .initial_state = "cuda"},
+        {"a_split_run_on_a_gpu_repeats_on_opencl", a_split_run_on_a_gpu_repeats, .initial_state = "opencl"},
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -18,6 +18,7 @@ typedef ulong uint64_t;
 #define LAM_INLINE static inline __attribute__((always_inline))
 #define lam_fma fma
 #define lam_fmin fmin
+#define lam_fmax fmax
 #define lam_rint rint
 #define lam_float_bits as_uint
 #define lam_bits_float as_float
@@ -27,6 +28,7 @@ typedef ulong uint64_t;
 #define LAM_INLINE static __device__ __forceinline__
 #define lam_fma __fmaf_rn
 #define lam_fmin fminf
+#define lam_fmax fmaxf
 #define lam_rint rintf
 #define lam_float_bits __float_as_uint
 #define lam_bits_float __uint_as_float
@@ -38,10 +40,15 @@ typedef ulong uint64_t;
 #define lam_fma __builtin_fmaf
 #define lam_rint __builtin_rintf
 
-/* As fmin() where `b` is a number, in the form that compilers turn into one instruction. */
+/* As fmin() and fmax() where `b` is a number, in the form that compilers turn into one instruction. */
 LAM_INLINE float lam_fmin(float a, float b)
 {
     return a < b ? a : b;
+}
+
+LAM_INLINE float lam_fmax(float a, float b)
+{
+    return a > b ? a : b;
 }
 
 LAM_INLINE uint32_t lam_float_bits(float value)

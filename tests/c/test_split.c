@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "ops/registry.h"
+#include "support/files.h"
 #include "support/sim.h"
 #include "support/trial.h"
 
@@ -23,6 +24,39 @@ static void denoise_options(char *text, size_t room, const int64_t size[3], uint
         lam_append(text, room, " stack");
 }
 
+/* Writes a radius map in the working folder. Some are too wide for the simulator's textures. */
+static void write_map(const char *path, double most, uint64_t *seed)
+{
+    const int64_t columns = random_bits(seed) % 3 ? random_between(seed, 1, 12) : 1030;
+    const specimen map = specimen_create(columns, random_between(seed, 1, 6), 1, LAM_F32, 0);
+    for (int64_t i = 0; i < lam_box_voxels(lam_box_of(map.volume.size)); i++)
+        ((float *)map.voxels)[i] = (float)(most * (0.5 + 0.5 * random_unit(seed)));
+    save_specimen(path, &map, &(lam_sink_params){.force = true}, 0);
+    free(map.voxels);
+}
+
+static void mask_options(char *text, size_t room, const int64_t size[3], uint64_t *seed)
+{
+    const double radius = 0.6 * random_unit(seed) * (double)size[random_bits(seed) % 3];
+    if (random_bits(seed) % 2) {
+        char path[32];
+        lam_format(path, sizeof path, "map%zu.npy", strlen(text));
+        write_map(path, radius, seed);
+        lam_append(text, room, " radius-map=%s", path);
+    } else {
+        lam_append(text, room, " radius=%g", radius);
+    }
+    for (int axis = 0, given = (int)(random_bits(seed) % 2) * 3; axis < given; axis++)
+        lam_append(text, room, axis ? ",%g" : " center=%g",
+                   (1.2 * random_unit(seed) - 0.1) * (double)size[axis]);
+    if (random_bits(seed) % 3)
+        lam_append(text, room, " soft=%g", 8 * random_unit(seed));
+    if (random_bits(seed) % 2)
+        lam_append(text, room, " edge=cosine");
+    if (random_bits(seed) % 5 == 0)
+        lam_append(text, room, " stack");
+}
+
 static void phantom_options(char *text, size_t room, const int64_t size[3], uint64_t *seed)
 {
     lam_append(text, room, " size=%d,%d,%d noise=0.1 seed=%d", (int)size[0], (int)size[1], (int)size[2],
@@ -34,6 +68,7 @@ static const struct {
     option_maker *make;
 } makers[] = {
     {"denoise", denoise_options},
+    {"mask", mask_options},
     {"phantom", phantom_options},
 };
 
@@ -258,5 +293,11 @@ int main(void)
     };
     if (getenv("LAMELLA_TEST_FILTER"))
         cmocka_set_test_filter(getenv("LAMELLA_TEST_FILTER"));
-    return cmocka_run_group_tests(tests, NULL, NULL);
+
+    /* Not as the group's set-up, whose state would replace each test's own. */
+    void *folder;
+    if (enter_new_folder(&folder))
+        return 1;
+    const int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    return remove_folder(&folder) || failures;
 }

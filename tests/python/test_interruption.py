@@ -12,6 +12,7 @@ import subprocess
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 from conftest import BINARY, PATIENCE_SECONDS, Lamella, environment
 
@@ -122,6 +123,17 @@ def test_resume_starts_afresh_after_a_change_and_says_why(lamella, start, change
     assert f"the {change} changed" in result.stderr and json.loads(result.stdout)["resumed_fraction"] == 0
     lamella("denoise", "in.mrc", "want.mrc", *options)
     assert same("out.mrc", "want.mrc") and sorted(os.listdir()) == ["in.mrc", "out.mrc", "want.mrc"]
+
+
+@pytest.mark.parametrize("changes", [False, True])
+def test_resume_knows_a_radius_map_by_its_values(lamella, start, changes):
+    step = ["+", "mask", "--radius-map", "map.npy"]
+    np.save("map.npy", np.array([[500, 400]], "f4"))
+    release(hold_midway(start(*JOB, *step)), signal.SIGKILL)
+    np.save("map.npy", np.array([[500, 400 + changes]], "f4"))
+    assert (lamella.json(*JOB, *step, "--resume")["resumed_fraction"] == 0) == changes
+    lamella("denoise", "in.mrc", "want.mrc", *OPTIONS, *step)
+    assert same("out.mrc", "want.mrc")
 
 
 def test_nohup_holds(start, unbroken):

@@ -1,4 +1,4 @@
-"""Other people's denoisers, where they are installed. Each takes data in 0..1, a weight and a count of iterations."""
+"""Other people's denoisers, where they are installed. Each takes data in 0..1, a weight and iterations."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,4 @@
-"""Measures lamella beside this machine's ceilings, and beside TIGRE and scikit-image where they are installed.
+"""Measures lamella beside this machine's ceilings, and beside TIGRE and scikit-image if they are installed.
 
 G is 10^9 voxel-iterations a second. Denoising runs 50 iterations on float32.
 """
@@ -16,6 +16,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import rivals
@@ -66,7 +67,7 @@ def arrays(b: Bench) -> None:
             f"arrays, --memory {r['budget']}",
             r["seconds"],
             "s",
-            f"copies alone take {bus:.2f} s; {plan['units']} units in {plan['peak_device_bytes'] / GIB:.2f} GiB",
+            f"the bus takes {bus:.2f} s; {plan['units']} units in {plan['peak_device_bytes'] / GIB:.2f} GiB",
         )
     if tigre := rivals.tigre():
         f = noise(b.size)
@@ -160,7 +161,7 @@ def errors(b: Bench) -> None:
     f = np.load(b.folder / "f.npy")
     f = (f - f.min()) / np.ptp(f)
 
-    def ours(volume: rivals.Volume, weight: float, iterations: int) -> object:
+    def ours(volume: rivals.Volume, weight: float, iterations: int) -> Any:
         np.save(b.folder / "f.npy", volume)
         b.command(
             "denoise",

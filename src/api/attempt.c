@@ -175,6 +175,8 @@ static lam_status open_output(lam_attempt *a, lam_volume volume, lam_error *err)
                         "resume needs a file as input, since an array's changes cannot be seen");
     if (job->settings.profile)
         LAM_TRY(lam_side_file_check(job->settings.profile, ".json", job->settings.force, err));
+    if (job->settings.preview)
+        LAM_TRY(lam_side_file_check(job->settings.preview, ".png", job->settings.force, err));
 
     LAM_TRY(apply_roi(a, &volume, err));
     if (job->settings.dtype)
@@ -239,16 +241,22 @@ static lam_status execute(lam_attempt *a, double *clock, lam_error *err)
     run->on_progress = a->job->on_progress;
     run->user = a->job->progress_user;
 
+    if (a->job->settings.preview)
+        LAM_TRY(lam_preview_create(&a->goal, run->input, a->sink, &a->preview, err));
     LAM_TRY(lam_run_plan(run, &a->plan, a->sink, err));
     LAM_TRY(count_nonfinite(a, err));
     if (run->input)
         LAM_TRY(lam_source_check_unchanged(run->input, err));
+    if (a->preview)
+        lam_preview_finish_input(a->preview, run->stop);
     lam_trace_lap(track, "run", clock);
     LAM_TRY(make_report(a, err));
     LAM_TRY(lam_sink_commit(a->sink, err));
     lam_trace_lap(track, "commit", clock);
 
     /* The output stands, so nothing can fail the job now. */
+    if (a->preview && lam_preview_write(a->preview, a->job->settings.preview, run->stop, err))
+        lam_notice(&run->notices, "no preview was written: %s", err->message);
     if (run->trace && write_profile(a, err))
         lam_notice(&run->notices, "no profile was written: %s", err->message);
     make_report(a, NULL);
@@ -302,6 +310,7 @@ static void clean_up(lam_attempt *a, lam_status status, lam_error *err)
     for (int i = 0; i < a->goal.count; i++)
         lam_op_destroy(a->ops[i]);
     lam_source_close(a->run.input);
+    lam_preview_destroy(a->preview);
     lam_trace_destroy(a->run.trace);
     json_decref(a->notices);
     free(a->scratch_dir);

@@ -3,6 +3,7 @@
 #define LAM_API_JOB_H
 
 #include "api/context.h"
+#include "api/preview.h"
 #include "io/source.h"
 
 typedef struct lam_job_settings {
@@ -10,7 +11,7 @@ typedef struct lam_job_settings {
     int nan;   /* a lam_nan */
     lam_box roi;
     bool force, resume;
-    char *scratch, *profile;
+    char *scratch, *profile, *preview;
     int64_t deflate;
     lam_source_params input; /* the fields that options set */
 } lam_job_settings;
@@ -49,6 +50,7 @@ typedef struct lam_attempt {
     lam_goal goal;
     lam_sink described; /* the sink's volume and grain, also in a dry run */
     lam_sink *sink;
+    lam_preview *preview;
     char *scratch_dir;
     lam_run run;
     lam_plan plan;

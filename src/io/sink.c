@@ -92,6 +92,8 @@ lam_status lam_sink_write(lam_sink *sink, lam_box box, const void *voxels, lam_e
         return LAM_OK;
     LAM_TRY(check_box(sink, box, err));
     LAM_TRY(sink->type->write(sink, box, voxels, err));
+    if (sink->tap.see)
+        sink->tap.see(sink->tap.user, box, voxels);
     sink->voxels_taken += lam_box_voxels(box);
     return LAM_OK;
 }
@@ -129,6 +131,17 @@ lam_status lam_sink_commit(lam_sink *sink, lam_error *err)
         return lam_fail(err, LAM_ERR_INTERNAL, "%s: got %" PRId64 " voxels of %" PRId64, sink->name, taken,
                         wanted);
     return sink->type->commit ? sink->type->commit(sink, err) : LAM_OK;
+}
+
+lam_status lam_sink_read_back(const lam_sink *sink, lam_source **out, lam_error *err)
+{
+    const int64_t *size = sink->volume.size;
+    char dtype[8];
+    lam_format(dtype, sizeof dtype, "%s", lam_dtype_names[sink->volume.dtype]);
+    lam_source_params params = {0};
+    if (writer_for(sink->name) == &lam_raw_writer)
+        params.raw = (lam_raw_params){{size[LAM_X], size[LAM_Y], size[LAM_Z]}, dtype};
+    return lam_source_open(sink->name, &params, out, err);
 }
 
 bool lam_sink_close(lam_sink *sink, bool keep_progress)

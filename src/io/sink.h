@@ -5,7 +5,7 @@
 #ifndef LAM_IO_SINK_H
 #define LAM_IO_SINK_H
 
-#include "core/volume.h"
+#include "io/source.h"
 
 typedef struct lam_sink lam_sink;
 
@@ -25,6 +25,7 @@ struct lam_sink {
     lam_volume volume; /* `dtype` is what writes take: the one asked for, unless the format lacks it */
     int64_t grain[2];  /* in x and y, a box starts and ends on a multiple of this, or at the volume's edge */
     _Atomic int64_t voxels_taken; /* starts at zero; the functions below keep it */
+    lam_tap tap;
 };
 
 typedef struct lam_sink_params {
@@ -62,6 +63,9 @@ lam_status lam_sink_adopt(lam_sink *sink, lam_box box, lam_error *err);
 
 /* Completes, flushes and names the output. Refuses unless as many voxels came as the volume has. */
 lam_status lam_sink_commit(lam_sink *sink, lam_error *err);
+
+/* Opens the file that a sink has committed. */
+lam_status lam_sink_read_back(const lam_sink *sink, lam_source **out, lam_error *err);
 
 /* Without a commit this removes the unfinished file, unless `keep_progress` is set and there is some.
  * Returns whether something was left to resume from. */

@@ -83,7 +83,10 @@ lam_status lam_source_read(lam_source *source, lam_box box, void *voxels, lam_er
         return LAM_OK;
     if (!lam_box_contains(lam_box_of(source->volume.size), box))
         return lam_fail(err, LAM_ERR_INTERNAL, "%s: a box outside the volume was read", source->name);
-    return source->type->read(source, box, voxels, err);
+    LAM_TRY(source->type->read(source, box, voxels, err));
+    if (source->tap.see)
+        source->tap.see(source->tap.user, box, voxels);
+    return LAM_OK;
 }
 
 lam_status lam_source_check_unchanged(lam_source *source, lam_error *err)

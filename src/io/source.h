@@ -3,6 +3,7 @@
 #define LAM_IO_SOURCE_H
 
 #include "core/volume.h"
+#include "io/tap.h"
 
 typedef struct lam_source lam_source;
 
@@ -20,6 +21,7 @@ struct lam_source {
     lam_volume volume;        /* `dtype` is what reads deliver: the stored type, or f32 for a wider one */
     const char *stored_dtype; /* "u8" to "f32", or "u4", "i32", "f64", ... */
     char stamp[128];          /* changes whenever the contents may have; empty for memory */
+    lam_tap tap;
 };
 
 /* How to read the bytes of an MRC file of mode 0. */

@@ -108,6 +108,7 @@ struct lam_op {
     const lam_op_class *type;
     lam_volume in, out;
     int in_channels, out_channels; /* 1, except between parts */
+    double spacing[3];             /* how many input voxels one of the output spans; 1 unless set */
     int max_parts;
     lam_inquiry inquiry;
     lam_table table;

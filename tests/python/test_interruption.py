@@ -126,14 +126,34 @@ def test_resume_starts_afresh_after_a_change_and_says_why(lamella, start, change
 
 
 @pytest.mark.parametrize("changes", [False, True])
-def test_resume_knows_a_radius_map_by_its_values(lamella, start, changes):
+def test_resume_knows_a_radius_map_by_its_values(lamella, start, unbroken, changes):
     step = ["+", "mask", "--radius-map", "map.npy"]
-    np.save("map.npy", np.array([[500, 400]], "f4"))
+    np.save("map.npy", np.array([[900, 800]], "f4"))  # all is kept
     release(hold_midway(start(*JOB, *step)), signal.SIGKILL)
-    np.save("map.npy", np.array([[500, 400 + changes]], "f4"))
+    np.save("map.npy", np.array([[900, 800 + changes]], "f4"))
     assert (lamella.json(*JOB, *step, "--resume")["resumed_fraction"] == 0) == changes
-    lamella("denoise", "in.mrc", "want.mrc", *OPTIONS, *step)
-    assert same("out.mrc", "want.mrc")
+    assert same("out.mrc", unbroken / "out.mrc")
+
+
+@pytest.mark.parametrize("name", ["out.mrc", "out.raw"])
+def test_a_resumed_run_gets_the_whole_preview(lamella, start, monkeypatch, name):
+    monkeypatch.setitem(globals(), "JOURNAL", Path(f".{name}.lamella-journal"))
+    job = ["denoise", "in.mrc", name, *OPTIONS, "--preview", "out.png"]
+    release(hold_midway(start(*job)), signal.SIGINT)
+    assert not os.path.exists("out.png")
+    assert lamella.json(*job, "--resume")["resumed_fraction"] > 0
+    lamella("denoise", "in.mrc", "want.mrc", *OPTIONS, "--memory", "1G", "--preview", "want.png")
+    assert same("out.png", "want.png")
+
+
+def test_a_preview_that_cannot_be_written_does_not_cost_the_output(start, unbroken):
+    os.mkdir("pictures")
+    process = start(*JOB, "--preview", "pictures/out.png")
+    hold_when(process, JOURNAL.exists)
+    os.rmdir("pictures")
+    result = release(process)
+    assert result.returncode == 0 and "no preview was written: pictures/out.png" in result.stderr
+    assert same("out.mrc", unbroken / "out.mrc")
 
 
 def test_nohup_holds(start, unbroken):

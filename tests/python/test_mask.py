@@ -24,7 +24,8 @@ def beyond(shape, radius, center=None, flat=False, start=(0, 0, 0)):
     """L - R. `shape` is in NumPy's order; `center` and `start` are x, y, z."""
     center = [*(center or []), *[n // 2 for n in shape[::-1]][len(center or []) :]]
     dz, dy, dx = np.meshgrid(
-        *[np.arange(n) + s - c for n, s, c in zip(shape, start[::-1], center[::-1], strict=True)], indexing="ij"
+        *[np.arange(n) + s - c for n, s, c in zip(shape, start[::-1], center[::-1], strict=True)],
+        indexing="ij",
     )
     flat = flat or shape[0] == 1
     dz = 0 * dz if flat else dz
@@ -38,7 +39,9 @@ def weights(t, soft=0, edge="gauss"):
     t = np.maximum(t, 0)
     if soft == 0:
         return np.maximum(0, 1 - t)
-    return np.exp(-((t / soft) ** 2)) if edge == "gauss" else (1 + np.cos(np.pi * np.minimum(t / soft, 1))) / 2
+    return (
+        np.exp(-((t / soft) ** 2)) if edge == "gauss" else (1 + np.cos(np.pi * np.minimum(t / soft, 1))) / 2
+    )
 
 
 def tolerance(soft, radii=0):
@@ -78,7 +81,11 @@ def random_map(shape, low=5, high=14):
 
 @pytest.mark.parametrize("soft, edge", EDGES)
 def test_a_sphere_follows_the_definition(mask, soft, edge):
-    for shape, center in [((37, 41, 70), None), ((20, 33, 50), (30.25, 11.7, -3.1)), ((1, 64, 45), (20.5, 30.5))]:
+    for shape, center in [
+        ((37, 41, 70), None),
+        ((20, 33, 50), (30.25, 11.7, -3.1)),
+        ((1, 64, 45), (20.5, 30.5)),
+    ]:
         place = ["--center", listed(center)] if center else []
         m = mask(shape, 12.3, "--soft", soft, "--edge", edge, *place)
         t = beyond(shape, 12.3, center)
@@ -137,7 +144,9 @@ def test_the_longest_axis(mask):
 
 
 # The last two are beyond the size of a texture on the CPU and on GPUs.
-@pytest.mark.parametrize("size", [(1, 1), (1, 2), (2, 1), (1, 7), (5, 1), (6, 9), (32, 64), (2, 140_000), (70_000, 3)])
+@pytest.mark.parametrize(
+    "size", [(1, 1), (1, 2), (2, 1), (1, 7), (5, 1), (6, 9), (32, 64), (2, 140_000), (70_000, 3)]
+)
 def test_a_map_follows_the_definition(mask, size):
     radii = random_map(size)
     if max(size) > 100:
@@ -179,14 +188,18 @@ def test_the_centre_the_poles_and_the_seam(mask):
 
 def test_a_constant_map_is_the_sphere(mask):
     options = ["--soft", 2, "--center", "9.3,8,7.5"]
-    assert np.array_equal(mask((16, 17, 18), np.full((3, 4), 5.25, "f4"), *options), mask((16, 17, 18), 5.25, *options))
+    assert np.array_equal(
+        mask((16, 17, 18), np.full((3, 4), 5.25, "f4"), *options), mask((16, 17, 18), 5.25, *options)
+    )
 
 
 @pytest.mark.parametrize("radius", [7.5, random_map((3, 8))], ids=["sphere", "map"])
 def test_a_stack_gets_the_mask_of_an_image(mask, radius):
     image = mask((1, 30, 31), radius, "--soft", 2, "--center", "14.5,13")
     for center in "14.5,13", "14.5,13,99":
-        assert np.array_equal(mask((35, 30, 31), radius, "--soft", 2, "--center", center, "--stack"), image.repeat(35, 0))
+        assert np.array_equal(
+            mask((35, 30, 31), radius, "--soft", 2, "--center", center, "--stack"), image.repeat(35, 0)
+        )
 
 
 def test_extreme_sizes(mask):
@@ -222,7 +235,9 @@ def test_a_bad_radius_in_a_map_is_named(lamella, tmp_path, volume, value):
     radii = random_map((3, 4))
     radii[2, 1] = value
     np.save(tmp_path / "map.npy", radii)
-    assert "map.npy: the value at row 2, column 1" in lamella.fails(*volume, "--radius-map", "map.npy", "--nan", "zero")
+    assert "map.npy: the value at row 2, column 1" in lamella.fails(
+        *volume, "--radius-map", "map.npy", "--nan", "zero"
+    )
     assert not (tmp_path / "out.mrc").exists()
 
 

@@ -47,8 +47,8 @@ int lam_noise_sample(const int64_t size[3], lam_box boxes[LAM_NOISE_BOXES])
 }
 
 /* Adds the differences at the voxels of `patch`, across the strides a and b; with a = b they are second
- * differences. Level places are padding or a mask, and are left out. A patch that is mostly level has edges
- * but no noise, and adds nothing. */
+ * differences. Level places are padding or a mask, and are left out. A patch whose differences are mostly
+ * zero has no noise. */
 static void add_patch(histogram *h, const float *voxels, lam_box patch, const int64_t stride[3], int64_t a,
                       int64_t b)
 {

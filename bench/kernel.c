@@ -47,25 +47,20 @@ static void fill_window(const rig *r, lam_span window, lam_span pattern)
     finish(r, r->queue);
 }
 
-static double time_march(const rig *r, const lam_op *op, lam_call call)
+/* Strides come as the executor would bring them. */
+static double time_march(const rig *r, const lam_chain *chain, const lam_unit *unit, lam_call call)
 {
     lam_error err;
+    const lam_op *op = chain->ops[0];
     const double start = lam_host_seconds();
-    for (int64_t z = 0; z < op->out.size[LAM_Z]; z += call.march.stride) {
-        call.out =
-            lam_box_with(call.march.out, LAM_Z, z, lam_min(z + call.march.stride, op->out.size[LAM_Z]));
-        call.fed_before = call.fed;
-        call.fed = lam_op_input(op, call.out).hi[LAM_Z];
-        /* The planes that the first output needs come a stride at a time too. */
-        for (lam_call lead = call;
-             z == 0 && op->type->carries_state && call.fed - call.fed_before > call.march.stride;) {
-            lead.out.hi[LAM_Z] = 0;
-            lead.fed_before = call.fed_before;
-            lead.fed = call.fed_before =
-                lam_min(lead.fed_before + call.march.stride, call.fed - call.march.stride);
-            MUST(op->type->run(op, &lead, &err));
-        }
-        MUST(op->type->run(op, &call, &err));
+    for (lam_front front = lam_unit_start(unit, chain); front.z[1] < op->out.size[LAM_Z];) {
+        const lam_front before = front;
+        MUST(lam_unit_advance(unit, chain, &front, &err));
+        call.out = lam_box_with(call.march.out, LAM_Z, before.z[1], front.z[1]);
+        call.fed_before = before.z[0];
+        call.fed = front.z[0];
+        if (!lam_box_is_empty(call.out) || op->type->carries_state)
+            MUST(op->type->run(op, &call, &err));
     }
     finish(r, r->queue);
     return lam_host_seconds() - start;
@@ -81,8 +76,13 @@ int main(int argc, char **argv)
     const rig r = open_rig(argv[1]);
     MUST(op->type->load(op, r.device, &err));
 
+    lam_chain chain = {.ops = {op}, .count = 1};
+    lam_unit unit;
+    lam_chain_aim(&chain, lam_box_of(op->out.size));
+    lam_unit_trace(&unit, &chain, chain.region[1]);
+    lam_unit_lay_out(&unit, &chain, strtoll(argv[3], NULL, 10));
     lam_call call = {
-        .march = {lam_box_of(in.size), lam_box_of(op->out.size), strtoll(argv[3], NULL, 10)},
+        .march = lam_unit_march(&unit, 0),
         .input = whole_window(&r, &in),
         .output = whole_window(&r, &op->out),
         .queue = r.queue,
@@ -97,9 +97,9 @@ int main(int argc, char **argv)
     fill_window(&r, call.input.span, pattern);
 
     double seconds[REPEATS];
-    time_march(&r, op, call);
+    time_march(&r, &chain, &unit, call);
     for (int i = 0; i < REPEATS; i++)
-        seconds[i] = time_march(&r, op, call);
+        seconds[i] = time_march(&r, &chain, &unit, call);
 
     /* The end of the result, by which to tell that two variants did the same work. */
     const int64_t bytes = lam_min(pattern.bytes, call.output.span.bytes);

@@ -4,7 +4,7 @@
 
 #include "stream/op.h"
 
-extern const lam_op_class lam_op_denoise, lam_op_mask, lam_op_phantom;
+extern const lam_op_class lam_op_bin, lam_op_denoise, lam_op_mask, lam_op_phantom;
 
 /* In the order that help lists them; ends with NULL. */
 extern const lam_op_class *const lam_ops[];

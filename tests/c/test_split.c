@@ -13,6 +13,23 @@
 /* Appends random options for an operation whose input has this size. */
 typedef void option_maker(char *text, size_t room, const int64_t size[3], uint64_t *seed);
 
+/* Mostly small factors, which leave enough to split. */
+static void bin_options(char *text, size_t room, const int64_t size[3], uint64_t *seed)
+{
+    static const char *const methods[] = {"mean", "mean", "lanczos", "fourier"};
+    const char *method = methods[random_bits(seed) % LAM_COUNT(methods)];
+    const int axes = random_bits(seed) % 4 ? 3 : 2;
+    const int64_t most = random_bits(seed) % 4 ? 4 : 60;
+    lam_append(text, room, " method=%s factor=", method);
+    for (int axis = 0; axis < axes; axis++) {
+        const double whole = (double)random_between(seed, 1, lam_min(size[axis], most));
+        const double less = strcmp(method, "fourier") == 0 ? random_unit(seed) : 0;
+        lam_append(text, room, "%s%g", axis ? "," : "", fmax(whole - less, 1));
+    }
+    if (axes == 2 && random_bits(seed) % 2)
+        lam_append(text, room, " stack");
+}
+
 static void denoise_options(char *text, size_t room, const int64_t size[3], uint64_t *seed)
 {
     (void)size;
@@ -67,6 +84,7 @@ static const struct {
     const char *name;
     option_maker *make;
 } makers[] = {
+    {"bin", bin_options},
     {"denoise", denoise_options},
     {"mask", mask_options},
     {"phantom", phantom_options},

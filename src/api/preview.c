@@ -32,34 +32,18 @@ static lam_slice *slice_of(const side *s, int row)
 
 /* ---- What to show ---- */
 
-/* The part of a volume that is shown, and the voxel that the slices go through. */
-typedef struct field {
-    lam_box box;
-    int64_t middle[3];
-} field;
-
-static field result_field(lam_box box)
+/* The part of the input that the result depicts. Its central voxel lies in the result's. */
+static lam_box input_field(const lam_goal *goal, const lam_volume *input)
 {
-    field f = {box};
-    for (int axis = 0; axis < 3; axis++)
-        f.middle[axis] = box.lo[axis] + lam_box_extent(box, axis) / 2;
-    return f;
-}
-
-static field input_field(const lam_goal *goal, const lam_volume *input)
-{
-    field f = result_field(goal->out);
+    lam_box box = goal->out;
     for (int axis = 0; axis < 3; axis++) {
         double spacing = 1;
         for (int i = 0; i < goal->count; i++)
             spacing *= goal->ops[i]->spacing[axis];
-        const int64_t size = input->size[axis],
-                      lo = lam_min(llrint((double)f.box.lo[axis] * spacing), size - 1);
-        const int64_t hi = lam_clamp(llrint((double)f.box.hi[axis] * spacing), lo + 1, size);
-        f.box = lam_box_with(f.box, axis, lo, hi);
-        f.middle[axis] = lam_clamp((int64_t)(((double)f.middle[axis] + 0.5) * spacing), lo, hi - 1);
+        box.lo[axis] = lam_min(llrint((double)box.lo[axis] * spacing), input->size[axis] - 1);
+        box.hi[axis] = lam_clamp(llrint((double)box.hi[axis] * spacing), box.lo[axis] + 1, input->size[axis]);
     }
-    return f;
+    return box;
 }
 
 /* The directions in which the box has an area. One with none is shown along its length. */
@@ -117,7 +101,7 @@ static void see(void *user, lam_box box, const void *voxels)
 }
 
 /* Adds the next column. `origin` is where its source or sink starts in the field's coordinates. */
-static lam_status add_side(lam_preview *preview, int axes[3][2], field f, const int64_t origin[3],
+static lam_status add_side(lam_preview *preview, int axes[3][2], lam_box field, const int64_t origin[3],
                            lam_dtype dtype, lam_tap *tap, lam_error *err)
 {
     lam_sheet *sheet = &preview->sheet;
@@ -126,9 +110,10 @@ static lam_status add_side(lam_preview *preview, int axes[3][2], field f, const 
     const bool is_input = preview->input && s->column == 0; /* which is read with overlaps */
     for (int row = 0; row < sheet->rows; row++) {
         const int across = axes[row][0], down = axes[row][1], through = 3 - across - down;
-        const lam_box box = lam_box_with(f.box, through, f.middle[through], f.middle[through] + 1);
+        const int64_t middle = field.lo[through] + lam_box_extent(field, through) / 2;
+        const lam_box box = lam_box_with(field, through, middle, middle + 1);
         sheet->panels[row][s->column] =
-            (lam_panel){{lam_box_from(box, origin), {across, down}, dtype}, f.middle[through]};
+            (lam_panel){{lam_box_from(box, origin), {across, down}, dtype}, middle};
         LAM_TRY(lam_slice_start(slice_of(s, row), (int[]){sheet->pixels[across], sheet->pixels[down]},
                                 is_input, err));
     }
@@ -145,13 +130,13 @@ lam_status lam_preview_create(const lam_goal *goal, lam_source *input, lam_sink 
     preview->input = input;
     preview->sink = sink;
 
-    const field result = result_field(goal->out), first = input ? input_field(goal, &input->volume) : result;
+    const lam_box first = input ? input_field(goal, &input->volume) : goal->out;
     int axes[3][2];
-    preview->sheet.rows = choose_rows(first.box, axes);
-    choose_pixels(first.box, input ? &input->volume : &sink->volume, preview->sheet.pixels);
+    preview->sheet.rows = choose_rows(first, axes);
+    choose_pixels(first, input ? &input->volume : &sink->volume, preview->sheet.pixels);
     if (input)
         LAM_TRY(add_side(preview, axes, first, (int64_t[3]){0}, input->volume.dtype, &input->tap, err));
-    return add_side(preview, axes, result, goal->out.lo, sink->volume.dtype, &sink->tap, err);
+    return add_side(preview, axes, goal->out, goal->out.lo, sink->volume.dtype, &sink->tap, err);
 }
 
 void lam_preview_destroy(lam_preview *preview)

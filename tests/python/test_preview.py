@@ -96,6 +96,14 @@ def test_a_roi_shows_its_box_of_the_input(lamella):
     assert_shows(enlarged(slices(volume[3:20, 20:45, 7:39]), 16), enlarged(slices(result), 16))
 
 
+def test_after_binning_both_sides_show_one_field_at_one_size(lamella):
+    volume = noise(35, 50, 65)
+    result = run(lamella, volume, "bin", "--factor", 2)
+    assert_shows(enlarged(slices(volume[:34, :, :64]), 8), enlarged(slices(result), 16))
+    result = run(lamella, volume, "bin", "--factor", 2, "--roi", "8:23,2:,4:15")
+    assert_shows(enlarged(slices(volume[8:30, 4:, 16:46]), 11), enlarged(slices(result), 22))
+
+
 def test_a_stack_shows_all_three_directions(lamella):
     volume = noise(5, 64, 40)
     result = run(lamella, volume, "mask", "--radius", 15, "--stack", "--dtype", "i16")

@@ -86,18 +86,18 @@ static lam_status bin_prepare(lam_op *op, lam_error *err)
     /* A crop keeps the phases, and so the first sample's place and the period. The others sample the centres
      * of blocks. */
     const bool crops = b->method == FOURIER;
-    double spacing[3], shift[3];
+    double shift[3];
     for (int axis = 0; axis < 3; axis++) {
         const double factor = b->factor[axis], length = (double)op->in.size[axis];
         op->out.size[axis] = (int64_t)(crops ? rint(length / factor) : floor(length / factor));
         LAM_TRY(check_axis(b, axis, err));
-        spacing[axis] = crops ? length / (double)op->out.size[axis] : factor;
+        op->spacing[axis] = crops ? length / (double)op->out.size[axis] : factor;
         shift[axis] = crops ? 0 : (factor - 1) / 2;
         passes->from[axis] = op->in.size[axis];
         passes->to[axis] = op->out.size[axis];
         passes->factor[axis] = (int64_t)factor;
     }
-    lam_bin_place(&op->out, &op->in, spacing, shift);
+    lam_bin_place(&op->out, &op->in, op->spacing, shift);
     op->out.is_stack = op->in.is_stack || b->is_stack;
 
     passes->method = crops                  ? &lam_bin_fourier

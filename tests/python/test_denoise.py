@@ -198,3 +198,11 @@ def test_the_noise_estimate_sees_counts_of_a_few(denoise):
 def test_no_noise_gets_a_notice(lamella):
     lamella("phantom", "clean.mrc", "--size", 96)
     assert "found no noise" in lamella("denoise", "clean.mrc", "out.mrc").stderr
+
+
+@pytest.mark.parametrize(
+    "mask", ["40 --soft 3", "40 --soft 8", "30 --soft 5", "40 --soft 8 --edge cosine", "30"]
+)
+def test_the_noise_estimate_ignores_the_tail_of_a_soft_mask(lamella, mask):
+    line = f"phantom out.mrc --size 128 --noise 0.1 --dry-run + mask --radius {mask} + denoise"
+    assert lamella.json(*line.split())["steps"][2]["noise"] == pytest.approx(0.1, rel=0.2)

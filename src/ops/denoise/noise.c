@@ -11,13 +11,19 @@
 #define CLIP 2.5      /* in standard deviations */
 #define KEPT 0.911256 /* the variance of a unit normal distribution that is cut there */
 
-/* A histogram of absolute differences, by their leading bits as floats: 64 bins an octave. */
-#define BINS (1 << 14)
+/* Sizes are counted by their leading bits as floats. */
+#define OCTAVE 64
+#define BINS (256 * OCTAVE)
 
+/* The sample is gone through twice: to find how rough most patches are, and then to pool the differences of
+ * those that are not much smoother, as a soft mask's tail is. */
 typedef struct histogram {
+    int32_t roughness[BINS]; /* differences, by their patch's geometric mean */
+    int64_t left_out;        /* those in patches that show no noise */
+    bool is_pooling;
+    int64_t least_roughness;
     double squares[BINS];
     int32_t counts[BINS];
-    int64_t left_out; /* in patches that show no noise */
 } histogram;
 
 static uint32_t bin_of(double size)
@@ -55,7 +61,7 @@ static void add_patch(histogram *h, const float *voxels, lam_box patch, const in
     const double norm = a == b ? 1 / sqrt(6) : 0.5;
     double sizes[PATCH * PATCH * PATCH];
     int count = 0;
-    int64_t rough = 0;
+    int64_t nonzero = 0, bins = 0;
     for (int64_t z = patch.lo[LAM_Z]; z < patch.hi[LAM_Z]; z++)
         for (int64_t y = patch.lo[LAM_Y]; y < patch.hi[LAM_Y]; y++)
             for (int64_t x = patch.lo[LAM_X]; x < patch.hi[LAM_X]; x++) {
@@ -63,13 +69,15 @@ static void add_patch(histogram *h, const float *voxels, lam_box patch, const in
                 if (v[0] == v[a] && v[0] == v[b] && v[0] == v[a + b])
                     continue;
                 sizes[count] = norm * fabs(((double)v[0] - v[a]) - ((double)v[b] - v[a + b]));
-                rough += sizes[count++] != 0;
+                bins += bin_of(sizes[count]);
+                nonzero += sizes[count++] != 0;
             }
-    if (2 * rough <= lam_box_voxels(patch)) {
+    const bool shows_noise = nonzero > 0 && 2 * nonzero > lam_box_voxels(patch);
+    if (!h->is_pooling && shows_noise)
+        h->roughness[bins / nonzero] += count;
+    else if (!h->is_pooling)
         h->left_out += count;
-        return;
-    }
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; h->is_pooling && shows_noise && bins >= h->least_roughness * nonzero && i < count; i++) {
         h->squares[bin_of(sizes[i])] += sizes[i] * sizes[i];
         h->counts[bin_of(sizes[i])]++;
     }
@@ -90,6 +98,22 @@ static void add_box(histogram *h, const float *voxels, lam_box box, int axis_a, 
             }
 }
 
+/* Finds the octave that holds the most. Returns false if the few rough patches are only where edges crowd. */
+static bool choose_patches(histogram *h)
+{
+    int64_t total = 0, in_octave = 0, most = 0;
+    for (int bin = 0; bin < BINS; bin++) {
+        total += h->roughness[bin];
+        in_octave += h->roughness[bin] - (bin >= OCTAVE ? h->roughness[bin - OCTAVE] : 0);
+        if (in_octave > most) {
+            most = in_octave;
+            h->least_roughness = bin - 2 * OCTAVE;
+        }
+    }
+    h->is_pooling = true;
+    return total >= h->left_out / 4;
+}
+
 /* Lowers the clip until it lies CLIP deviations above zero, by the deviation of what it keeps. */
 static double clipped_deviation(histogram *h)
 {
@@ -97,8 +121,6 @@ static double clipped_deviation(histogram *h)
         h->squares[bin] += h->squares[bin - 1];
         h->counts[bin] += h->counts[bin - 1];
     }
-    if (h->counts[BINS - 1] < h->left_out / 4) /* the few rough patches are where edges crowd */
-        return 0;
     for (uint32_t top = BINS - 1; h->counts[top];) {
         const double sigma = sqrt(h->squares[top] / (double)h->counts[top] / KEPT);
         const uint32_t clip = bin_of(CLIP * sigma);
@@ -109,18 +131,25 @@ static double clipped_deviation(histogram *h)
     return 0;
 }
 
-lam_status lam_noise_estimate(const lam_inquiry *sample, const float *voxels, const bool axes[3],
-                              double *sigma, lam_error *err)
+static void add_sample(histogram *h, const lam_inquiry *sample, const float *voxels, const bool axes[3])
 {
-    histogram *h = calloc(1, sizeof *h);
-    if (!h)
-        return lam_fail_memory(err, "the noise estimate");
     const int dimensions = axes[0] + axes[1] + axes[2];
     for (int i = 0; i < sample->count; voxels += lam_box_voxels(sample->boxes[i++]))
         for (int a = 0; a < 3; a++)
             for (int b = dimensions == 1 ? a : a + 1; b < 3; b++)
                 if (axes[a] && axes[b])
                     add_box(h, voxels, sample->boxes[i], a, b);
+}
+
+lam_status lam_noise_estimate(const lam_inquiry *sample, const float *voxels, const bool axes[3],
+                              double *sigma, lam_error *err)
+{
+    histogram *h = calloc(1, sizeof *h);
+    if (!h)
+        return lam_fail_memory(err, "the noise estimate");
+    add_sample(h, sample, voxels, axes);
+    if (choose_patches(h))
+        add_sample(h, sample, voxels, axes);
     *sigma = clipped_deviation(h);
     free(h);
     return LAM_OK;

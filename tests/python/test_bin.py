@@ -90,7 +90,15 @@ def test_whole_factors_give_the_same_right_bytes_everywhere(binned, backend, met
     volume = random_volume("f4", shape)
     result = binned(volume, factors, method, backend=backend)
     assert_close(result, volume, factors, method)
-    assert_same(result, binned(volume, factors, method, "--threads", 1))
+    assert_same(result, binned(volume, factors, method))
+
+    # A region that starts inside a vector, and not in the first slot of a ring.
+    box = [
+        slice(min(corner, n - 1), max(n - 2, min(corner + 1, n)))
+        for corner, n in zip((1, 2, 19), result.shape, strict=True)
+    ]
+    roi = ",".join(f"{part.start}:{part.stop}" for part in box[::-1])
+    assert_same(binned(volume, factors, method, "--roi", roi, backend=backend), result[tuple(box)])
 
 
 def check_fourier(binned, backend, shape, factors):

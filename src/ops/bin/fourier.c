@@ -1,6 +1,8 @@
 /* Fourier cropping, an axis at a time: lines are copied into rows, transformed there, and transformed back at
  * the new length, which reads only the low bins. A line's bytes depend on that line alone, so they are the
  * same for every split on one back end. */
+#include <string.h>
+
 #include "gpu/cpu_kernel.h"
 #include "gpu/fft.h"
 #include "gpu/pool.h"
@@ -9,6 +11,7 @@
 
 #define BATCH_FLOATS (INT64_C(1) << 21) /* outweighs a batch's launches, and stays in cache between them */
 #define CPU_SAMPLES 1024
+#define CPU_PATCH 128
 
 /* ---- On the CPU ---- */
 
@@ -17,6 +20,7 @@ typedef struct line_set {
     float *voxels[FOURIER_TILE], *samples[FOURIER_TILE];
     float levels[FOURIER_TILE];
     int32_t count;
+    bool are_adjacent; /* a full set, side by side in the window */
 } line_set;
 
 LAM_INLINE void move_along_x(const fourier_params *p, lam_region tile, const line_set *lines)
@@ -32,15 +36,41 @@ LAM_INLINE void move_along_x(const fourier_params *p, lam_region tile, const lin
     }
 }
 
-/* Neighbouring lines share their cache lines, so each sample is moved for all of them at once. */
+/* Copies one sample of each line to or from `held`. Lines mostly lie side by side. */
+LAM_INLINE void move_sample(const fourier_params *p, const line_set *lines, int32_t sample, float *held)
+{
+    const int64_t offset = bin_along(p->along, sample);
+    float *first = lines->voxels[0] + offset;
+    if (lines->are_adjacent) {
+        memcpy(p->is_outward ? first : held, p->is_outward ? held : first, FOURIER_TILE * sizeof *held);
+        return;
+    }
+    for (int32_t i = 0; i < lines->count; i++)
+        if (p->is_outward)
+            lines->voxels[i][offset] = held[i];
+        else
+            held[i] = lines->voxels[i][offset];
+}
+
+/* Turns a patch at a time in a small array. Both sides often have a pitch near a power of two, at which their
+ * rows would drive each other out of the cache. */
 LAM_INLINE void move_across(const fourier_params *p, lam_region tile, const line_set *lines)
 {
-    for (int32_t x = tile.x0; x < tile.x1; x++) {
-        const int64_t offset = bin_along(p->along, x);
-        for (int32_t i = 0; p->is_outward && i < lines->count; i++)
-            lines->voxels[i][offset] = lines->samples[i][x] + lines->levels[i];
-        for (int32_t i = 0; !p->is_outward && i < lines->count; i++)
-            lines->samples[i][x] = fourier_inward(p, lines->voxels[i][offset], lines->levels[i]);
+    float held[CPU_PATCH][FOURIER_TILE];
+    for (int32_t x0 = tile.x0; x0 < tile.x1; x0 += CPU_PATCH) {
+        const int32_t count = bin_min(CPU_PATCH, tile.x1 - x0);
+        for (int32_t x = 0; !p->is_outward && x < count; x++)
+            move_sample(p, lines, x0 + x, held[x]);
+        for (int32_t i = 0; i < lines->count; i++) {
+            float *restrict samples = lines->samples[i] + x0;
+            const float level = lines->levels[i];
+            for (int32_t x = 0; p->is_outward && x < count; x++)
+                held[x][i] = samples[x] + level;
+            for (int32_t x = 0; !p->is_outward && x < count; x++)
+                samples[x] = fourier_inward(p, held[x][i], level);
+        }
+        for (int32_t x = 0; p->is_outward && x < count; x++)
+            move_sample(p, lines, x0 + x, held[x]);
     }
 }
 
@@ -49,11 +79,12 @@ LAM_INLINE void move_block(const lam_block *block)
     const fourier_params p = *(const fourier_params *)block->params;
     const lam_region tile = fourier_tile(&p, (int32_t)block->index);
     float *window = block->spans[0], *rows = block->spans[1];
-    line_set lines = {.count = tile.y1 - tile.y0};
+    line_set lines = {.count = tile.y1 - tile.y0, .are_adjacent = tile.y1 - tile.y0 == FOURIER_TILE};
     for (int32_t i = 0; i < lines.count; i++) {
         lines.voxels[i] = window + fourier_line(&p, tile.y0 + i);
         lines.samples[i] = rows + (int64_t)(tile.y0 + i) * p.pitch;
         lines.levels[i] = rows[fourier_level_at(&p, tile.y0 + i)];
+        lines.are_adjacent = lines.are_adjacent && lines.voxels[i] - lines.voxels[0] == i;
     }
     if (p.axis == LAM_X)
         move_along_x(&p, tile, &lines);
@@ -121,14 +152,15 @@ static lam_status enqueue(const lam_bin_task *task, const lam_kernel *kernel, co
     const int axis = task->axis, u = axis == LAM_X ? LAM_Y : LAM_X, v = axis == LAM_Z ? LAM_Y : LAM_Z;
     const lam_window window = is_outward ? task->to : task->from;
     const lam_box box = is_outward ? task->out : lam_box_with(task->out, axis, 0, task->bin->from[axis]);
+    const int64_t width = box.hi[u] - box.lo[u];
     const fourier_params p = {
         .view = window.view,
         .along = lam_bin_axis(window.view, axis, box.lo[axis]),
         .axis = axis,
         .u0 = (int32_t)box.lo[u],
-        .width = (int32_t)lam_box_extent(box, u),
-        .skipped = (int32_t)(b->first % lam_box_extent(box, u)),
-        .v0 = (int32_t)(box.lo[v] + b->first / lam_box_extent(box, u)),
+        .width = (int32_t)width,
+        .skipped = (int32_t)(b->first % width),
+        .v0 = (int32_t)(box.lo[v] + b->first / width),
         .lines = (int32_t)b->lines,
         .pitch = (int32_t)b->rows.pitch,
         .lo = (int32_t)box.lo[axis],

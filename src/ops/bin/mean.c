@@ -76,7 +76,7 @@ LAM_INLINE void small_block(const lam_block *block)
 {
     const mean_params p = *(const mean_params *)block->params;
     const lam_region tile = bin_tile(p.grid, (uint32_t)block->index);
-    row_sums sums;
+    row_sums sums = {0};
     for (int32_t y = tile.y0; y < tile.y1; y++) {
         float *means = mean_output(&p, block->spans[1], tile.x0, y, tile.z0);
         sum_columns(block, tile, y, &sums);

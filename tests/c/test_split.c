@@ -34,8 +34,7 @@ static void denoise_options(char *text, size_t room, const int64_t size[3], uint
 {
     (void)size;
     lam_append(text, room, " iterations=%d", (int)random_between(seed, 1, random_bits(seed) % 4 ? 9 : 26));
-    /* A weight that is measured in the far tail of a soft mask is too small, and is refused. */
-    const int64_t strength = random_between(seed, strstr(text, "soft=") ? 2 : 0, 9);
+    const int64_t strength = random_between(seed, 0, 9);
     if (strength > 0)
         lam_append(text, room, strength == 1 ? " lambda=%g" : " weight=%g", 1 + 30 * random_unit(seed));
     if (random_bits(seed) % 5 == 0)

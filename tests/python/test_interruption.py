@@ -127,7 +127,7 @@ def test_resume_starts_afresh_after_a_change_and_says_why(lamella, start, change
 
 @pytest.mark.parametrize("changes", [False, True])
 def test_resume_knows_a_radius_map_by_its_values(lamella, start, unbroken, changes):
-    step = ["+", "mask", "--radius-map", "map.npy"]
+    step = ["+", "mask", "--radius-map", "map.npy", "--memory", "36M"]  # room for both in one sweep
     np.save("map.npy", np.array([[900, 800]], "f4"))  # all is kept
     release(hold_midway(start(*JOB, *step)), signal.SIGKILL)
     np.save("map.npy", np.array([[900, 800 + changes]], "f4"))

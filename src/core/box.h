@@ -2,6 +2,7 @@
 #ifndef LAM_CORE_BOX_H
 #define LAM_CORE_BOX_H
 
+#include <assert.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -35,6 +36,7 @@ static inline int64_t lam_clamp(int64_t value, int64_t lo, int64_t hi)
 /* These three take value >= 0 and unit > 0. */
 static inline int64_t lam_div_up(int64_t value, int64_t unit)
 {
+    assert(unit > 0);
     return (value + unit - 1) / unit;
 }
 

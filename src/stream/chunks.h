@@ -14,11 +14,12 @@ typedef struct lam_chunks {
 /* Chunks have at most `voxels`, or `grain` rows if that is more. Bands start on multiples of `grain`. */
 static inline lam_chunks lam_chunks_of(lam_box box, int64_t voxels, int64_t grain)
 {
-    if (lam_box_is_empty(box))
-        return (lam_chunks){0};
+    const int64_t area = lam_box_area(box);
+    if (area == 0 || lam_box_extent(box, LAM_Z) == 0)
+        return (lam_chunks){.bands = 1};
     const int64_t height = lam_box_extent(box, LAM_Y);
-    lam_chunks chunks = {box, height, lam_max(1, voxels / lam_box_area(box)), 1};
-    if (lam_box_area(box) > voxels) {
+    lam_chunks chunks = {box, height, lam_max(1, voxels / area), 1};
+    if (area > voxels) {
         chunks.bands =
             lam_div_up(height, lam_max(grain, lam_round_down(voxels / lam_box_extent(box, LAM_X), grain)));
         chunks.rows = lam_round_up(lam_div_up(height, chunks.bands), grain);

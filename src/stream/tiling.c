@@ -16,13 +16,13 @@ static const int64_t least_tile[3] = {32, 16, 8};
 
 /* Round figures for a middling card and host. They rank plans; no result depends on them. */
 #define GPU_BYTES_PER_SECOND 2e12
-#define CPU_BYTES_PER_SECOND 15e9 /* a thread */
+#define CPU_BYTES_PER_SECOND 9e9  /* a thread */
 #define HOST_BYTES_PER_SECOND 3e9 /* a thread */
 #define BUS_BYTES_PER_SECOND 30e9
 #define ROW_SECONDS 1e-6 /* to seek a row that does not follow the one before */
 #define STRIDE_SECONDS 3e-4
 #define GPU_CLAIM_BYTES_PER_SECOND 3e11 /* to allocate; a small plan is also a good neighbour */
-#define CPU_CLAIM_BYTES_PER_SECOND 2e9
+#define CPU_CLAIM_BYTES_PER_SECOND 3e9  /* a thread */
 
 #define MAX_CHOICES 64
 
@@ -193,7 +193,8 @@ static void estimate(lam_tiling *t, const lam_chain *chain, const cut *const cut
 
     /* Workers may be unequal, so the last unit is likely to end while the others stand idle. */
     const double turns = budget->workers == 1 ? units : fmax(1, units / budget->workers) + 1;
-    const double claim = budget->devices->is_gpu ? GPU_CLAIM_BYTES_PER_SECOND : CPU_CLAIM_BYTES_PER_SECOND;
+    const double claim = budget->devices->is_gpu ? GPU_CLAIM_BYTES_PER_SECOND
+                                                 : CPU_CLAIM_BYTES_PER_SECOND * budget->devices->processors;
     const double fill_and_drain = budget->devices->is_gpu ? t->stride_seconds : 0;
     t->seconds = turns * unit_seconds + fill_and_drain + (double)t->device_bytes / claim;
 

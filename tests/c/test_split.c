@@ -126,7 +126,7 @@ static int64_t random_length(uint64_t *seed, int64_t most)
 static void make_chain(char *text, size_t room, const lam_op_class *type, lam_context *context,
                        const lam_array *input, uint64_t *seed)
 {
-    int known = 0;
+    int known = 1;
     while (lam_ops[known])
         known++;
     const int length = random_bits(seed) % 4 ? 1 : (int)random_between(seed, 2, 3);

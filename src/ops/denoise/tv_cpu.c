@@ -1,8 +1,8 @@
 /* A pass on the CPU. A block marches its tile along z, and takes each row through all stages while it is in
- * the first-level cache. What the stages hold from one plane to the next stays in the second level.
+ * the first-level cache. What the stages hold from one plane to the next stays in the outer ones.
  *
- * A core can wait for only a dozen cache lines at once, so the arithmetic prefetches as it goes: its own rows
- * from the second level, and the next rows of the windows from memory. */
+ * A core can wait for only a dozen cache lines at once, so the arithmetic prefetches the windows' next rows
+ * as it goes, a line at a time. */
 #include <string.h>
 
 #include "gpu/cpu_kernel.h"

@@ -98,13 +98,13 @@ void trial_shapes(const lam_job *job, int64_t size[3], const lam_box *out, lam_b
 {
     lam_error err;
     lam_op *ops[LAM_MAX_OPS];
-    const int count = job->step_count;
+    int count = 0;
     lam_volume volume = {0};
     memcpy(volume.size, job->input.array.size, sizeof volume.size);
-    for (int i = 0; i < count; i++) {
-        ops[i] = lam_op_copy(job->steps[i].op);
-        assert_ok(lam_op_prepare(ops[i], &volume, &err));
-        volume = ops[i]->out;
+    for (; count < job->step_count; count++) {
+        ops[count] = lam_op_copy(job->steps[count].op);
+        assert_ok(lam_op_prepare(ops[count], &volume, &err));
+        volume = ops[count]->out;
     }
     memcpy(size, volume.size, sizeof volume.size);
 

@@ -1,6 +1,8 @@
 #include "stream/measure.h"
 
+#include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "core/exact.h"
 
@@ -68,57 +70,104 @@ static lam_goal question_goal(const lam_run *run, const lam_op *const *ops, int 
     return (lam_goal){ops, asker, run->input ? run->input->volume.dtype : LAM_F32, LAM_F32, box, {1, 1}};
 }
 
-static lam_status run_into(lam_run *run, const lam_goal *goal, lam_sink *sink, lam_error *err)
-{
-    lam_plan plan;
-    LAM_TRY(lam_plan_create(&plan, goal, &run->budget, err));
-    const lam_status status = lam_run_plan(run, &plan, sink, err);
-    lam_plan_release(&plan);
-    return status;
-}
-
-static lam_status run_into_array(lam_run *run, const lam_goal *goal, float *voxels, lam_error *err)
-{
-    lam_array array = {sizeof array, voxels, LAM_F32};
-    for (int axis = 0; axis < 3; axis++)
-        array.size[axis] = lam_box_extent(goal->out, axis);
-    lam_sink *sink;
-    LAM_TRY(lam_sink_create_array(&array, &sink, err));
-    const lam_status status = run_into(run, goal, sink, err);
-    lam_sink_close(sink, false);
-    return status;
-}
-
-typedef struct survey_sink {
+/* Takes what an inquiry asks for out of a box of the asker's input, as that streams past. */
+typedef struct sieve {
     lam_sink base;
+    lam_box box;
+    const lam_inquiry *inquiry;
+    int first, end; /* the boxes of the sample to fill; all lie in `box` */
+    float *voxels;
     pthread_mutex_t lock;
-    lam_survey *survey;
-} survey_sink;
+    lam_survey *survey; /* NULL unless the range is wanted */
+} sieve;
 
-static lam_status survey_write(lam_sink *base, lam_box box, const void *voxels, lam_error *err)
+static int64_t packed_index(lam_box box, int64_t x, int64_t y, int64_t z)
+{
+    return (z - box.lo[LAM_Z]) * lam_box_area(box) + (y - box.lo[LAM_Y]) * lam_box_extent(box, LAM_X) + x -
+           box.lo[LAM_X];
+}
+
+/* Both boxes are packed. */
+static void copy_overlap(float *to, lam_box to_box, const float *from, lam_box from_box)
+{
+    const lam_box both = lam_box_intersect(to_box, from_box);
+    const int64_t x = both.lo[LAM_X], row_bytes = lam_box_extent(both, LAM_X) * (int64_t)sizeof *to;
+    for (int64_t z = both.lo[LAM_Z]; row_bytes && z < both.hi[LAM_Z]; z++)
+        for (int64_t y = both.lo[LAM_Y]; y < both.hi[LAM_Y]; y++)
+            memcpy(to + packed_index(to_box, x, y, z), from + packed_index(from_box, x, y, z), row_bytes);
+}
+
+static lam_status sieve_write(lam_sink *base, lam_box box, const void *voxels, lam_error *err)
 {
     (void)err;
-    survey_sink *sink = (survey_sink *)base;
-    const lam_survey part = lam_survey_box(voxels, box);
-    pthread_mutex_lock(&sink->lock);
-    lam_survey_merge(sink->survey, &part);
-    pthread_mutex_unlock(&sink->lock);
+    sieve *s = (sieve *)base;
+    for (int i = s->first; i < s->end; i++)
+        copy_overlap(s->voxels + voxels_before(s->inquiry, i), lam_box_from(s->inquiry->boxes[i], s->box.lo),
+                     voxels, box);
+    if (s->survey) {
+        const lam_survey part = lam_survey_box(voxels, box);
+        pthread_mutex_lock(&s->lock);
+        lam_survey_merge(s->survey, &part);
+        pthread_mutex_unlock(&s->lock);
+    }
     return LAM_OK;
 }
 
+static lam_status run_into(lam_run *run, const lam_goal *goal, sieve *s, lam_error *err)
+{
+    static const lam_sink_class sieves = {.write = sieve_write};
+    s->base = (lam_sink){.type = &sieves, .name = "a sample", .volume.dtype = LAM_F32, .grain = {1, 1}};
+    s->box = goal->out;
+    for (int axis = 0; axis < 3; axis++)
+        s->base.volume.size[axis] = lam_box_extent(goal->out, axis);
+
+    lam_plan plan;
+    LAM_TRY(lam_plan_create(&plan, goal, &run->budget, err));
+    const lam_status status = lam_run_plan(run, &plan, &s->base, err);
+    lam_plan_release(&plan);
+
+    /* The run names the first such value of those that this box needs; the input may have an earlier one. */
+    if (status == LAM_ERR_DATA && run->nan == LAM_NAN_ERROR && atomic_load(&run->saw_nonfinite))
+        return lam_run_refuse_nonfinite(run, lam_box_of(run->input->volume.size), err);
+    return status;
+}
+
+/* Infinite if the goal does not fit the budget. */
+static lam_status estimate_seconds(const lam_run *run, const lam_goal *goal, double *seconds, lam_error *err)
+{
+    lam_plan plan;
+    const lam_status status = lam_plan_create(&plan, goal, &run->budget, err);
+    *seconds = status ? INFINITY : plan.seconds;
+    lam_plan_release(&plan);
+    return status == LAM_ERR_BUDGET ? LAM_OK : status;
+}
+
+/* Where the steps before reach far, each box costs almost as much as the whole, and one run serves them all.
+ */
 static lam_status ask_chain(lam_run *run, const lam_op *const *ops, int asker, float *voxels,
                             lam_survey *survey, lam_error *err)
 {
-    static const lam_sink_class surveys = {.write = survey_write};
-    const lam_op *op = ops[asker];
-    survey_sink sink = {{.type = &surveys, .name = "the range", .volume = op->in, .grain = {1, 1}},
-                        PTHREAD_MUTEX_INITIALIZER,
-                        survey};
-    for (int i = 0; i < count_questions(op); i++) {
-        const lam_goal goal = question_goal(run, ops, asker, i);
-        LAM_TRY(i < op->inquiry.count
-                    ? run_into_array(run, &goal, voxels + voxels_before(&op->inquiry, i), err)
-                    : run_into(run, &goal, &sink.base, err));
+    const lam_inquiry *inquiry = &ops[asker]->inquiry;
+    const lam_goal whole = question_goal(run, ops, asker, inquiry->count);
+    sieve s = {.inquiry = inquiry,
+               .end = inquiry->count,
+               .voxels = voxels,
+               .lock = PTHREAD_MUTEX_INITIALIZER,
+               .survey = inquiry->wants_range ? survey : NULL};
+    if (inquiry->wants_range)
+        return run_into(run, &whole, &s, err);
+
+    const lam_goal one = question_goal(run, ops, asker, 0);
+    double for_whole, for_one;
+    LAM_TRY(estimate_seconds(run, &whole, &for_whole, err));
+    LAM_TRY(estimate_seconds(run, &one, &for_one, err));
+    if (for_whole < for_one * inquiry->count)
+        return run_into(run, &whole, &s, err);
+
+    for (s.first = 0; s.first < inquiry->count; s.first++) {
+        const lam_goal goal = question_goal(run, ops, asker, s.first);
+        s.end = s.first + 1;
+        LAM_TRY(run_into(run, &goal, &s, err));
     }
     return LAM_OK;
 }

@@ -190,6 +190,40 @@ def test_the_noise_estimate_ignores_masks_outliers_and_slopes(denoise):
     assert denoise(f, "--iterations", 1)[1]["noise"] == pytest.approx(3, rel=0.07)
 
 
+@pytest.mark.parametrize("shape", [(20000, 1, 1), (1, 20000, 1), (1, 1, 20000), (40000, 2, 2), (2, 9000, 2)])
+def test_the_noise_estimate_is_as_good_in_a_thin_volume(denoise, shape):
+    for seed in range(3):
+        f = np.random.default_rng(seed).normal(0, 1, shape).astype(np.float32)
+        assert denoise(f, "--iterations", 1)[1]["noise"] == pytest.approx(1, rel=0.04)
+
+
+# The first sample comes from one run over the whole, and the second box by box.
+@pytest.mark.parametrize(
+    ("shape", "first"),
+    [
+        ((40, 70, 140), ["denoise", "--weight", 0.02, "--iterations", 7]),
+        ((4000, 40, 40), ["mask", "--radius", 900]),
+    ],
+)
+@pytest.mark.parametrize("second", [(), ("--lambda", 20)])
+def test_the_weight_after_another_step_is_that_of_its_result(lamella, tmp_path, shape, first, second):
+    np.save(tmp_path / "in.npy", np.random.default_rng(3).standard_normal(shape, np.float32))
+    lamella(first[0], "in.npy", "half.npy", *first[1:])
+    want = lamella.json("denoise", "half.npy", "out.npy", "--dry-run", *second)["steps"][0]
+    for budget in "1M", "1G":
+        chain = [first[0], "in.npy", "out.npy", *first[1:], "+", "denoise", *second]
+        assert lamella.json(*chain, "--dry-run", "--memory", budget, "--threads", 1)["steps"][1] == want
+
+
+def test_a_chain_names_the_first_value_that_is_not_finite(lamella, tmp_path):
+    f = np.full((4000, 40, 40), np.nan, np.float16)
+    f[:4] = 0
+    f[0, 0, 1] = np.inf
+    np.save(tmp_path / "in.npy", f)
+    line = lamella.fails("mask", "in.npy", "out.npy", "--radius", 50, "+", "denoise", "--threads", 1)
+    assert "x 1, y 0, z 0 is infinity" in line
+
+
 def test_the_noise_estimate_sees_counts_of_a_few(denoise):
     f = np.random.default_rng(2).poisson(1.0, (30, 40, 50)).astype(np.uint8)
     assert denoise(f, "--iterations", 1)[1]["noise"] == pytest.approx(1, rel=0.15)

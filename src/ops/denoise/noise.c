@@ -7,9 +7,10 @@
 #include <stdlib.h>
 
 #define BOXES_AN_AXIS 4
-#define PATCH 8       /* the side of the squares that are judged blank or not */
-#define CLIP 2.5      /* in standard deviations */
-#define KEPT 0.911256 /* the variance of a unit normal distribution that is cut there */
+#define LEAST_SAMPLE 65536 /* voxels, where the volume has as many */
+#define PATCH 8            /* the side of the squares that are judged blank or not */
+#define CLIP 2.5           /* in standard deviations */
+#define KEPT 0.911256      /* the variance of a unit normal distribution that is cut there */
 
 /* Sizes are counted by their leading bits as floats. */
 #define OCTAVE 64
@@ -34,11 +35,17 @@ static uint32_t bin_of(double size)
 /* Up to BOXES_AN_AXIS cubed boxes of one shape that do not overlap, each in the middle of its share. */
 int lam_noise_sample(const int64_t size[3], lam_box boxes[LAM_NOISE_BOXES])
 {
-    const int64_t wanted[3] = {size[LAM_Y] * size[LAM_Z] > 1 ? 128 : 16384, size[LAM_Z] > 1 ? 16 : 128, 4};
+    const int64_t wanted[3] = {128, size[LAM_Z] > 1 ? 16 : 128, 4};
+    const int64_t enough = lam_min(LEAST_SAMPLE, lam_box_voxels(lam_box_of(size)));
     int64_t extent[3], count[3];
-    for (int axis = 0; axis < 3; axis++) {
-        count[axis] = lam_min(lam_div_up(size[axis], wanted[axis]), BOXES_AN_AXIS);
-        extent[axis] = lam_min(wanted[axis], size[axis] / count[axis]);
+    /* A thin volume makes up along its long axes for what it lacks along the others. */
+    for (int64_t scale = 1, voxels = 0; scale == 1 || voxels < enough; scale *= 2) {
+        voxels = 1;
+        for (int axis = 0; axis < 3; axis++) {
+            count[axis] = lam_min(lam_div_up(size[axis], scale * wanted[axis]), BOXES_AN_AXIS);
+            extent[axis] = lam_min(scale * wanted[axis], size[axis] / count[axis]);
+            voxels *= count[axis] * extent[axis];
+        }
     }
     const int total = (int)(count[0] * count[1] * count[2]);
     for (int i = 0; i < total; i++) {

@@ -11,6 +11,7 @@
 #include "core/json.h"
 #include "io/path.h"
 #include "io/side_file.h"
+#include "io/spill.h"
 #include "stream/measure.h"
 
 static void post_notice(void *user, const char *text)
@@ -194,6 +195,8 @@ static lam_status plan_and_measure(lam_attempt *a, double *clock, lam_error *err
     const lam_track track = {a->run.trace, -1, 0};
     LAM_TRY(lam_run_check_inquiries(&a->run, &a->goal, err));
     LAM_TRY(lam_plan_create(&a->plan, &a->goal, &a->run.budget, err));
+    if (a->plan.file_bytes)
+        LAM_TRY(lam_spill_check_directory(a->scratch_dir, a->plan.file_bytes, err));
     lam_trace_lap(track, "plan", clock);
     LAM_TRY(lam_run_measure(&a->run, a->ops, a->goal.count, err));
     lam_plan_refresh(&a->plan);
@@ -298,8 +301,11 @@ static void clean_up(lam_attempt *a, lam_status status, lam_error *err)
         a->job->report = NULL;
     }
 
-    /* Finished work is kept unless the same run would fail again, or the disk is what failed. */
-    const bool is_worth_keeping = status != LAM_ERR_DATA && status != LAM_ERR_FORMAT && status != LAM_ERR_IO;
+    /* Finished work is kept unless the same run would fail again, or the disk is what failed. A file that
+     * fails before the output is touched, such as a scratch file, must not cost an earlier run's work. */
+    const bool is_untouched = a->sink && a->sink->voxels_taken == 0;
+    const bool is_worth_keeping =
+        status != LAM_ERR_DATA && status != LAM_ERR_FORMAT && (status != LAM_ERR_IO || is_untouched);
     const bool can_resume = a->sink && lam_sink_close(a->sink, is_worth_keeping && !a->job->input.array.data);
     if (status == LAM_ERR_CANCELLED)
         lam_error_set(err, status, "%s", "interrupted; no output was written");

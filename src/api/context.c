@@ -283,8 +283,13 @@ lam_status lam_context_start(lam_context *context, const lam_goal *goal, lam_run
     run->workers = context->workers;
     run->crew = context->crew;
     run->timeout_seconds = isnan(context->settings.timeout) ? 0 : context->settings.timeout;
-    run->budget = (lam_budget){
-        .devices = context->devices, .workers = context->worker_count, .threads = context->threads};
+    run->budget = (lam_budget){.devices = context->devices,
+                               .workers = context->worker_count,
+                               .threads = context->threads,
+                               .stop = run->stop};
     LAM_TRY(lam_run_load(run, goal, err));
-    return share_memory(context, run, err);
+    LAM_TRY(share_memory(context, run, err));
+    for (int i = 0; i < context->worker_count; i++)
+        lam_worker_limit(&context->workers[i], run->budget.device_bytes);
+    return LAM_OK;
 }

@@ -55,6 +55,15 @@ static lam_status hold_in_file(lam_spill *spill, int64_t bytes, const char *dire
     return lam_store_await_space(spill->store, err);
 }
 
+lam_status lam_spill_check_directory(const char *directory, int64_t bytes, lam_error *err)
+{
+    lam_scratch scratch;
+    LAM_TRY(lam_scratch_open(&scratch, directory, err));
+    const lam_status status = lam_check_free_space(scratch.file.fd, bytes, scratch.name, err);
+    lam_file_close(&scratch.file);
+    return status;
+}
+
 lam_status lam_spill_create(const int64_t size[3], const char *directory, lam_spill **out, lam_error *err)
 {
     static const lam_source_class source_type = {.format = "spill", .read = spill_read};

@@ -12,6 +12,9 @@ typedef struct lam_spill lam_spill;
 lam_status lam_spill_create(const int64_t size[3], const char *directory, lam_spill **out, lam_error *err);
 void lam_spill_destroy(lam_spill *spill);
 
+/* Fails unless files of `bytes` in all could be made in `directory` now. */
+lam_status lam_spill_check_directory(const char *directory, int64_t bytes, lam_error *err);
+
 /* The spill owns both; do not close them. */
 lam_sink *lam_spill_sink(lam_spill *spill);
 lam_source *lam_spill_source(lam_spill *spill);

@@ -36,6 +36,9 @@ static lam_status open_sweep(lam_sweep *sweep, const planner *p, leg l, int inde
     *sweep = (lam_sweep){.chain = {.count = l.end - l.first,
                                    .in_dtype = is_first ? goal->in_dtype : LAM_F32,
                                    .out_dtype = is_last ? goal->out_dtype : LAM_F32}};
+    if (p->budget->stop && atomic_load(p->budget->stop))
+        return lam_fail(err, LAM_ERR_CANCELLED, "cancelled");
+
     lam_chain *chain = &sweep->chain;
     for (int i = 0; i < chain->count; i++)
         chain->ops[i] = goal->ops[l.first + i];
@@ -69,14 +72,14 @@ static double tile_sweep(lam_sweep *sweep, const planner *p)
     return sweep->tiling.seconds + (double)sweep->keep_bytes * rate;
 }
 
-/* Finds the least budget for a leg and, if `seconds` is given and it fits, its time. Of many parts, a few are
- * tiled and stand for those before them. */
+/* Finds the least budget for a leg or, if `seconds` is given, its time: infinite as soon as a part does not
+ * fit. Of many parts, a few are tiled and stand for those before them. */
 static lam_status weigh_leg(const planner *p, leg l, int64_t *least_bytes, double *seconds, lam_error *err)
 {
     lam_box out = p->region[l.end];
     double total = 0, each = 0;
     *least_bytes = 0;
-    for (int index = l.parts - 1; index >= 0; index--) {
+    for (int index = l.parts - 1; index >= 0 && isfinite(total); index--) {
         lam_sweep sweep;
         LAM_TRY(open_sweep(&sweep, p, l, index, out, err));
         *least_bytes =
@@ -195,7 +198,7 @@ static lam_status follow_route(lam_plan *plan, const planner *p, const leg *rout
     plan->count = count;
 
     lam_box out = p->goal->out;
-    int64_t held_after = 0;
+    int64_t held_after = 0, filed_after = 0;
     for (leg l = route[p->goal->count]; count > 0; l = route[l.first])
         for (int index = l.parts - 1; index >= 0; index--) {
             lam_sweep *sweep = &plan->sweeps[--count];
@@ -207,6 +210,9 @@ static lam_status follow_route(lam_plan *plan, const planner *p, const leg *rout
             const int64_t held = sweep->keep == LAM_KEEP_MEMORY ? sweep->keep_bytes : 0;
             plan->spill_bytes = lam_max(plan->spill_bytes, held + held_after);
             held_after = held;
+            const int64_t filed = sweep->keep_bytes - held;
+            plan->file_bytes = lam_max(plan->file_bytes, filed + filed_after);
+            filed_after = filed;
             out = sweep->chain.region[0];
         }
     return isfinite(plan->seconds) ? LAM_OK : refuse(p, err);

@@ -42,6 +42,7 @@ typedef struct lam_plan {
     int count;
     int64_t device_bytes, pool_bytes; /* for each worker: in all, and less its textures */
     int64_t spill_bytes;              /* the most host memory that is held between sweeps */
+    int64_t file_bytes;               /* the same for scratch files */
     double seconds;                   /* an estimate */
 } lam_plan;
 

@@ -2,6 +2,8 @@
 #ifndef LAM_STREAM_TILING_H
 #define LAM_STREAM_TILING_H
 
+#include <stdatomic.h>
+
 #include "stream/chain.h"
 
 /* What a job may use. Every worker has the same budget. */
@@ -10,8 +12,9 @@ typedef struct lam_budget {
     int workers;
     int threads; /* host threads, for all workers together */
     int64_t device_bytes;
-    const char *cause;   /* what holds that below the figure asked for, or NULL */
-    int64_t spill_bytes; /* host memory for what waits between sweeps; more goes to a file */
+    const char *cause;       /* what holds that below the figure asked for, or NULL */
+    int64_t spill_bytes;     /* host memory for what waits between sweeps; more goes to a file */
+    const atomic_bool *stop; /* optional: ends the planning, which can take long for thousands of parts */
 } lam_budget;
 
 typedef struct lam_tiling {

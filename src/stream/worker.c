@@ -103,3 +103,11 @@ lam_status lam_worker_reserve(lam_worker *worker, int64_t device_bytes, int64_t 
     }
     return LAM_OK;
 }
+
+void lam_worker_limit(lam_worker *worker, int64_t device_bytes)
+{
+    if (worker->pool && lam_pool_capacity(worker->pool) > device_bytes) {
+        lam_pool_destroy(worker->pool);
+        worker->pool = NULL;
+    }
+}

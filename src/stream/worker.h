@@ -33,6 +33,9 @@ void lam_worker_close(lam_worker *worker);
 /* Makes the pool and each lane's chunk at least this large. */
 lam_status lam_worker_reserve(lam_worker *worker, int64_t device_bytes, int64_t chunk_bytes, lam_error *err);
 
+/* Gives back a pool that an earlier job left, if it is larger than this. */
+void lam_worker_limit(lam_worker *worker, int64_t device_bytes);
+
 /* Enqueues the upload of the table of a chain's operation `index` into `span`, and gives its texture or NULL.
  * No queued work may still use the table that had this index before. */
 lam_status lam_worker_send_table(lam_worker *worker, int index, const lam_table *table, lam_span span,

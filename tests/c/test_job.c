@@ -122,6 +122,29 @@ static void a_second_run_opens_and_allocates_nothing(void **state)
     sim_destroy(sim);
 }
 
+static void a_lowered_budget_gives_memory_back(void **state)
+{
+    (void)state;
+    fixture f = set_up(trial_backend("cpu"));
+    assert_runs_right(&f);
+    assert_true(lam_pool_capacity(f.context->workers[0].pool) > 1 << 20);
+    trial_set(f.context, "memory", "1M");
+    assert_runs_right(&f);
+    assert_true(lam_pool_capacity(f.context->workers[0].pool) <= 1 << 20);
+    tear_down(&f);
+}
+
+static void planning_can_be_cancelled(void **state)
+{
+    (void)state;
+    lam_error err;
+    fixture f = set_up(trial_backend("cpu"));
+    lam_job_cancel(f.job);
+    assert_fails(lam_job_plan(f.job, &err), LAM_ERR_CANCELLED, "interrupted");
+    assert_ok(lam_job_plan(f.job, &err));
+    tear_down(&f);
+}
+
 static void workers_share_what_another_program_leaves_free(void **state)
 {
     (void)state;
@@ -245,6 +268,8 @@ int main(void)
         cmocka_unit_test(arrays_that_do_not_suit_are_refused),
         cmocka_unit_test(a_cancelled_job_runs_again),
         cmocka_unit_test(a_second_run_opens_and_allocates_nothing),
+        cmocka_unit_test(a_lowered_budget_gives_memory_back),
+        cmocka_unit_test(planning_can_be_cancelled),
         cmocka_unit_test(workers_share_what_another_program_leaves_free),
         folder_test(resuming_under_any_plan_gives_the_same_file),
         cmocka_unit_test(pinned_memory_does_not_grow_with_the_volume),

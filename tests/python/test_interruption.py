@@ -125,6 +125,15 @@ def test_resume_starts_afresh_after_a_change_and_says_why(lamella, start, change
     assert same("out.mrc", "want.mrc") and sorted(os.listdir()) == ["in.mrc", "out.mrc", "want.mrc"]
 
 
+def test_a_bad_scratch_folder_is_found_at_once_and_costs_no_finished_work(lamella, start, unbroken):
+    spilling = [*JOB, "--memory", "1M", "--scratch", "missing"]
+    assert "scratch file in missing" in lamella.fails(*spilling, "--dry-run")
+    release(hold_midway(start(*JOB)), signal.SIGKILL)
+    assert "scratch file in missing" in lamella.fails(*spilling, "--resume")
+    assert lamella.json(*JOB, "--resume")["resumed_fraction"] > 0
+    assert same("out.mrc", unbroken / "out.mrc")
+
+
 @pytest.mark.parametrize("changes", [False, True])
 def test_resume_knows_a_radius_map_by_its_values(lamella, start, unbroken, changes):
     step = ["+", "mask", "--radius-map", "map.npy", "--memory", "36M"]  # room for both in one sweep
@@ -266,6 +275,12 @@ def test_a_disk_that_fills_under_compressed_output(size):
     result = on_own_disk(f"size={size}", '"$@"; echo $?; ls -A disk', job)
     assert result.stdout.split() == ["1"]
     assert re.fullmatch(r"lamella: disk/out.h5: .*space.*\n", result.stderr)
+
+
+def test_scratch_space_for_two_sweeps_at_once_is_checked_before_the_work():
+    # 20 bytes a voxel is 160M for one sweep. The last of a repeated option counts.
+    result = on_own_disk("size=200M", '"$@" --memory 500K --scratch disk --dry-run', JOB[:3])
+    assert result.returncode == 1 and "scratch file in disk: not enough space" in result.stderr
 
 
 def test_a_read_only_disk_is_found_even_by_a_dry_run():

@@ -224,6 +224,14 @@ def test_a_chain_names_the_first_value_that_is_not_finite(lamella, tmp_path):
     assert "x 1, y 0, z 0 is infinity" in line
 
 
+@pytest.mark.parametrize(("shape", "soft"), [((50, 70, 120), 1), ((50, 70, 120), 3), ((200, 200), 3)])
+def test_a_small_soft_mask_does_not_give_the_weight_of_its_tail(lamella, tmp_path, shape, soft):
+    np.save(tmp_path / "in.npy", np.random.default_rng(0).normal(10, 1, shape).astype(np.float32))
+    report = lamella.json("mask", "in.npy", "out.npy", "--radius", 3, "--soft", soft, "+", "denoise")
+    noise = report["steps"][1]["noise"]
+    assert 0.01 < noise < 1.5 or "found no noise" in report["notices"][0]
+
+
 def test_the_noise_estimate_sees_counts_of_a_few(denoise):
     f = np.random.default_rng(2).poisson(1.0, (30, 40, 50)).astype(np.uint8)
     assert denoise(f, "--iterations", 1)[1]["noise"] == pytest.approx(1, rel=0.15)

@@ -15,6 +15,8 @@
 /* Sizes are counted by their leading bits as floats. */
 #define OCTAVE 64
 #define BINS (256 * OCTAVE)
+#define STRAY_OCTAVES INT64_C(3)
+#define FADED_OCTAVES INT64_C(16) /* 2^-111 is well below the least weight */
 
 /* The sample is gone through twice: to find how rough most patches are, and then to pool the differences of
  * those that are not much smoother, as a soft mask's tail is. */
@@ -59,6 +61,19 @@ int lam_noise_sample(const int64_t size[3], lam_box boxes[LAM_NOISE_BOXES])
     return total;
 }
 
+/* Whether differences die away across a patch, as in a mask's tail, or have all but underflowed. The
+ * logarithms of white noise stray from their mean by 1.2 octaves on average. */
+static bool is_fading(const double *sizes, int count, int64_t mean_bin)
+{
+    int64_t strays = 0, nonzero = 0;
+    for (int i = 0; i < count; i++)
+        if (sizes[i] != 0) {
+            strays += llabs(bin_of(sizes[i]) - mean_bin);
+            nonzero++;
+        }
+    return mean_bin < FADED_OCTAVES * OCTAVE || strays > nonzero * STRAY_OCTAVES * OCTAVE;
+}
+
 /* Adds the differences at the voxels of `patch`, across the strides a and b; with a = b they are second
  * differences. Level places are padding or a mask, and are left out. A patch whose differences are mostly
  * zero has no noise. */
@@ -80,6 +95,8 @@ static void add_patch(histogram *h, const float *voxels, lam_box patch, const in
                 nonzero += sizes[count++] != 0;
             }
     const bool shows_noise = nonzero > 0 && 2 * nonzero > lam_box_voxels(patch);
+    if (shows_noise && is_fading(sizes, count, bins / nonzero))
+        return;
     if (!h->is_pooling && shows_noise)
         h->roughness[bins / nonzero] += count;
     else if (!h->is_pooling)

@@ -50,3 +50,12 @@ void lam_dtype_to_float(float *restrict to, const void *restrict from, lam_dtype
         break;
     }
 }
+
+void lam_volume_position(const lam_volume *volume, double angstrom[3])
+{
+    const double *origin = volume->origin_angstrom;
+    const bool is_by_start = !origin[0] && !origin[1] && !origin[2] && !volume->voxel_is_nominal;
+    for (int axis = 0; axis < 3; axis++)
+        angstrom[axis] =
+            is_by_start ? (double)volume->start[axis] * volume->voxel_angstrom[axis] : origin[axis];
+}

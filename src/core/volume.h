@@ -22,6 +22,9 @@ typedef struct lam_volume {
 /* Refuses sizes below 1 or beyond the limits. The message starts with `name`. */
 lam_status lam_volume_check_size(const int64_t size[3], const char *name, lam_error *err);
 
+/* The origin for a format that has no `start`: viewers go by that where the origin is zero on all axes. */
+void lam_volume_position(const lam_volume *volume, double angstrom[3]);
+
 /* "u8" to "f32". The list is indexed by lam_dtype, with "auto" at 0, and ends with NULL. */
 extern const char *const lam_dtype_names[];
 

@@ -9,16 +9,25 @@
 #include "io/reader.h"
 #include "io/units.h"
 
+enum {
+    MAX_NESTING = 16 /* of virtual datasets */
+};
+
 static lam_status open_obvious(lam_hdf5_dataset *self, const char *name, const char *start,
                                const lam_notices *notices, lam_error *err)
 {
     lam_hdf5_choice choice;
     LAM_TRY(lam_hdf5_choose(self->file, start, &choice, err));
-    if (!choice.candidates && choice.listing[0])
+    if (choice.misses_best && choice.unreadable[0]) {
+        lam_h5.Oopen(self->file, choice.unreadable, H5P_DEFAULT); /* once more, for the reason */
+        return lam_hdf5_fail(err, name, "open its dataset");
+    }
+    if (choice.misses_best)
         return lam_fail(err, LAM_ERR_FORMAT,
-                        "%s: holds no volume or image, and these links lead nowhere: %s; copy "
-                        "the files that they name too",
-                        name, choice.listing);
+                        "%s: its volume is missing, as these links lead nowhere: %s; copy the files that "
+                        "they name too%s%s",
+                        name, choice.dangling, choice.candidates ? ", or name a dataset from " : "",
+                        choice.listing);
     if (!choice.candidates)
         return lam_fail(err, LAM_ERR_FORMAT, "%s: holds no volume or image under %s; check the file", name,
                         start);
@@ -27,6 +36,9 @@ static lam_status open_obvious(lam_hdf5_dataset *self, const char *name, const c
                         name, choice.listing);
     if (choice.candidates > 1)
         lam_notice(notices, "%s: reading %s, of %s", name, choice.path, choice.listing);
+    if (!choice.is_main && (choice.dangling[0] || choice.unreadable[0]))
+        lam_notice(notices, "%s: reading %s, and passing over what does not open: %s", name, choice.path,
+                   choice.dangling[0] ? choice.dangling : choice.unreadable);
     self->path_hash = lam_hash(0, choice.path, strlen(choice.path));
     self->id = lam_h5.Oopen(self->file, choice.path, H5P_DEFAULT);
     return self->id < 0 ? lam_hdf5_fail(err, name, "open its dataset") : LAM_OK;
@@ -187,19 +199,72 @@ static hid_t open_source_file(const char *holder, const char *source)
     return file < 0 ? lam_h5.Fopen(source, H5F_ACC_RDONLY, H5P_DEFAULT) : file;
 }
 
-/* For a part of a virtual dataset that it cannot find, the library gives the fill value and no error. */
-static lam_status check_sources(lam_hdf5_dataset *self, hid_t properties, const char *name, lam_error *err)
+/* Past the end of a raw file that holds a dataset's values, the library gives zeros and no error. */
+static lam_status check_raw_files(hid_t dataset, hid_t properties, const char *name, lam_error *err)
 {
+    const int count = lam_h5.Pget_external_count(properties);
+    if (count <= 0)
+        return LAM_OK;
+    char prefix[PATH_MAX] = "";
+    const hid_t access = lam_h5.Dget_access_plist(dataset);
+    lam_h5.Pget_efile_prefix(access, prefix, sizeof prefix - 1);
+    lam_hdf5_drop(access);
+    hsize_t left = lam_h5.Dget_storage_size(dataset);
+    for (int i = 0; i < count && left > 0; i++) {
+        char leaf[PATH_MAX] = "", path[PATH_MAX];
+        off_t offset = 0;
+        hsize_t bytes = 0;
+        lam_h5.Pget_external(properties, i, sizeof leaf - 1, leaf, &offset, &bytes);
+        const bool is_prefixed = prefix[0] && leaf[0] != '/';
+        lam_format(path, sizeof path, "%s%s%s", is_prefixed ? prefix : "", is_prefixed ? "/" : "", leaf);
+        bytes = bytes < left ? bytes : left;
+        left -= bytes;
+        struct stat file;
+        if (stat(path, &file) != 0 || offset > file.st_size || bytes > (hsize_t)file.st_size - offset)
+            return lam_fail(
+                err, LAM_ERR_FORMAT,
+                "%s: the dataset's values are in %s, which is missing or truncated; copy that too", name,
+                path);
+    }
+    return LAM_OK;
+}
+
+/* Turns %% into %. Any other use of it makes a pattern, for which this returns false. */
+static bool unescape(char *text)
+{
+    for (char *at = strchr(text, '%'); at; at = strchr(at + 1, '%')) {
+        if (at[1] != '%')
+            return false;
+        memmove(at, at + 1, strlen(at));
+    }
+    return true;
+}
+
+/* For a part of a virtual dataset that it cannot find, the library gives the fill value and no error. Parts
+ * may be virtual in their turn. */
+static lam_status check_sources(lam_hdf5_dataset *self, hid_t properties, int depth, const char *name,
+                                lam_error *err)
+{
+    if (depth == MAX_NESTING)
+        return lam_fail(err, LAM_ERR_FORMAT,
+                        "%s: the virtual dataset draws on itself, or through over %d others; "
+                        "name a dataset that holds values",
+                        name, MAX_NESTING - 1);
+    const char *holder = self->files[self->file_count - 1].path;
     size_t count = 0;
     lam_h5.Pget_virtual_count(properties, &count);
     lam_status status = LAM_OK;
+    uint64_t previous = 0;
     for (size_t i = 0; i < count && !status; i++) {
         char source[PATH_MAX] = "", path[PATH_MAX] = "";
         lam_h5.Pget_virtual_filename(properties, i, source, sizeof source - 1);
         lam_h5.Pget_virtual_dsetname(properties, i, path, sizeof path - 1);
-        if (strchr(source, '%') || strchr(path, '%')) /* a pattern, which ends where its matches do */
+        const uint64_t names = lam_hash(lam_hash(0, source, strlen(source) + 1), path, strlen(path));
+        if (names == previous || !unescape(source) ||
+            !unescape(path)) /* a pattern ends where its matches do */
             continue;
-        const hid_t file = open_source_file(self->files[0].path, source);
+        previous = names;
+        const hid_t file = open_source_file(holder, source);
         const hid_t part = lam_h5.Oopen(file, path, H5P_DEFAULT),
                     part_properties = lam_h5.Dget_create_plist(part);
         if (part_properties < 0)
@@ -211,6 +276,10 @@ static lam_status check_sources(lam_hdf5_dataset *self, hid_t properties, const 
             status = read_filters(self, part_properties, name, err);
         if (!status)
             status = add_file_of(self, part, name, err);
+        if (!status)
+            status = lam_h5.Pget_layout(part_properties) == H5D_VIRTUAL
+                         ? check_sources(self, part_properties, depth + 1, name, err)
+                         : check_raw_files(part, part_properties, name, err);
         lam_hdf5_drop(part_properties);
         lam_hdf5_drop(part);
         lam_hdf5_drop(file);
@@ -223,7 +292,8 @@ static lam_status read_storage(lam_hdf5_dataset *self, hid_t properties, bool is
 {
     const H5D_layout_t layout = lam_h5.Pget_layout(properties);
     if (layout == H5D_VIRTUAL)
-        return check_sources(self, properties, name, err);
+        return check_sources(self, properties, 0, name, err);
+    LAM_TRY(check_raw_files(self->id, properties, name, err));
     if (layout == H5D_CONTIGUOUS && is_plain && lam_h5.Pget_external_count(properties) == 0 &&
         lam_h5.Dget_storage_size(self->id) > 0)
         self->offset = lam_clamp((int64_t)lam_h5.Dget_offset(self->id), 0, INT64_MAX / 2);

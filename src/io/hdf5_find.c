@@ -26,7 +26,7 @@ struct search {
     struct object *objects;
     int64_t count;
     bool is_out_of_memory, is_incomplete;
-    char dangling[sizeof((lam_hdf5_choice *)0)->listing];
+    int lost_merit; /* a candidate with less is not obvious */
 
     int depth;
     char path[PATH_MAX];
@@ -77,6 +77,25 @@ static void list(char *listing, size_t size, const char *item)
         lam_append(listing, size, ", ...");
 }
 
+static int merit_of_name(const struct search *search, const char *name)
+{
+    if (!strcmp(search->path, "/exchange/data"))
+        return IS_MAIN | IS_VOLUME;
+    return strcmp(name, search->signal) == 0 ? IS_MAIN : 0;
+}
+
+/* It may have been a volume. */
+static void consider_lost(struct search *search, const char *name, const H5L_info_t *link)
+{
+    lam_hdf5_choice *choice = search->choice;
+    const int merit = IS_VOLUME | merit_of_name(search, name);
+    if (link->type != H5L_TYPE_HARD)
+        list(choice->dangling, sizeof choice->dangling, search->path);
+    else if (!choice->unreadable[0] || merit > search->lost_merit)
+        lam_format(choice->unreadable, sizeof choice->unreadable, "%s", search->path);
+    search->lost_merit |= merit;
+}
+
 static void consider_dataset(struct search *search, hid_t dataset, const char *name)
 {
     const hid_t space = lam_h5.Dget_space(dataset), type = lam_h5.Dget_type(dataset);
@@ -88,8 +107,7 @@ static void consider_dataset(struct search *search, hid_t dataset, const char *n
     if (rank < 2 || (kind != H5T_INTEGER && kind != H5T_FLOAT && kind != H5T_ENUM))
         return;
 
-    const bool is_main = !strcmp(search->path, "/exchange/data") || !strcmp(name, search->signal);
-    if (!record(search, dataset, IS_CANDIDATE | (is_main ? IS_MAIN : 0) | (rank > 2 ? IS_VOLUME : 0)))
+    if (!record(search, dataset, IS_CANDIDATE | merit_of_name(search, name) | (rank > 2 ? IS_VOLUME : 0)))
         return;
     char item[400];
     lam_format(item, sizeof item, "%s (", search->path);
@@ -125,13 +143,12 @@ static void search_group(struct search *search, hid_t group);
 
 static herr_t visit_link(hid_t group, const char *name, const H5L_info_t *link, void *user)
 {
-    (void)link;
     struct search *search = user;
     const size_t length = strlen(search->path);
     lam_append(search->path, sizeof search->path, "/%s", name);
     const hid_t object = lam_h5.Oopen(group, name, H5P_DEFAULT);
     if (object < 0)
-        list(search->dangling, sizeof search->dangling, search->path);
+        consider_lost(search, name, link);
     else if (lam_h5.Iget_type(object) == H5I_DATASET)
         consider_dataset(search, object, name);
     else if (lam_h5.Iget_type(object) == H5I_GROUP)
@@ -182,10 +199,11 @@ lam_status lam_hdf5_choose(hid_t file, const char *start, lam_hdf5_choice *choic
     lam_hdf5_drop(group);
 
     const struct object *best = search.is_incomplete ? NULL : sole_best(&search);
-    if (best)
+    choice->misses_best = search.lost_merit && (best ? best->merit < search.lost_merit : !choice->candidates);
+    if (best && !choice->misses_best) {
         lam_format(choice->path, sizeof choice->path, "%s", best->path);
-    if (!choice->candidates)
-        memcpy(choice->listing, search.dangling, sizeof search.dangling);
+        choice->is_main = best->merit >= (IS_MAIN | IS_VOLUME);
+    }
     for (int64_t i = 0; i < search.count; i++)
         free(search.objects[i].path);
     free(search.objects);

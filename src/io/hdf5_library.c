@@ -88,6 +88,11 @@ lam_status lam_hdf5_fail(lam_error *err, const char *name, const char *action)
     if (strstr(cause, "unable to lock") || strstr(cause, "already open for write"))
         return lam_fail(err, LAM_ERR_IO, "%s: another program has it open for writing; close it there first",
                         name);
+    if (strstr(cause, "bad version number") || strstr(cause, "wrong version number"))
+        return lam_fail(err, LAM_ERR_FORMAT,
+                        "%s: cannot %s (HDF5: %s); it is damaged or newer than HDF5 %d.%d, so save it in an "
+                        "earlier format",
+                        name, action, cause, H5_VERS_MAJOR, H5_VERS_MINOR);
     const char *number = strstr(cause, "errno = ");
     const int code = number ? (int)strtol(number + strlen("errno = "), NULL, 10) : 0;
     if (code)

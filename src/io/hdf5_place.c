@@ -79,9 +79,12 @@ static lam_status examine_file(lam_hdf5_place *place, hid_t file, bool is_named,
         LAM_TRY(lam_hdf5_choose(file, "/", &choice, err));
         if (choice.candidates && !choice.path[0])
             return lam_fail(err, LAM_ERR_IO,
-                            "%s: already exists and holds several volumes: %s; name the dataset to "
+                            "%s: already exists and %s: %s; name the dataset to "
                             "write, as %s:/PATH, or remove the file",
-                            name, choice.listing, name);
+                            name,
+                            choice.misses_best ? "its volume cannot be opened; it also holds"
+                                               : "holds several volumes",
+                            choice.listing, name);
         if (choice.candidates)
             LAM_TRY(set_path(place, choice.path, name, err));
     }
@@ -172,8 +175,10 @@ static lam_status create_dataset(hid_t group, const char *leaf, const lam_volume
         (lam_h5.Lexists(group, leaf, H5P_DEFAULT) == 0 || lam_h5.Ldelete(group, leaf, H5P_DEFAULT) >= 0))
         *dataset = lam_h5.Dcreate2(group, leaf, type, space, H5P_DEFAULT, properties, H5P_DEFAULT);
 
+    double origin[3];
+    lam_volume_position(volume, origin);
     lam_status status = LAM_OK;
-    if (*dataset < 0 || !add_lengths(*dataset, LAM_HDF5_ORIGIN_ATTRIBUTE, volume->origin_angstrom) ||
+    if (*dataset < 0 || !add_lengths(*dataset, LAM_HDF5_ORIGIN_ATTRIBUTE, origin) ||
         (!volume->voxel_is_nominal &&
          !add_lengths(*dataset, LAM_HDF5_VOXEL_ATTRIBUTE, volume->voxel_angstrom)))
         status = lam_hdf5_fail(err, name, "create its dataset");

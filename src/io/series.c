@@ -103,7 +103,14 @@ static struct pattern pattern_between(const char *a, const char *b)
     return (struct pattern){a, start};
 }
 
-/* -1 if the name does not fit. Further numbers after the slice's, such as a time, may vary. */
+static const char *skip_signed_digits(const char *text)
+{
+    const bool has_sign = *text == '-' || *text == '+';
+    const size_t digits = strspn(text + has_sign, DIGITS);
+    return digits ? text + has_sign + digits : text;
+}
+
+/* -1 if the name does not fit. Further numbers after the slice's, such as a time or a tilt, may vary. */
 static int64_t number_in(const char *leaf, struct pattern pattern)
 {
     if (strncmp(leaf, pattern.model, pattern.start) != 0)
@@ -113,10 +120,10 @@ static int64_t number_in(const char *leaf, struct pattern pattern)
     if (digits == 0 || digits > MAX_DIGITS)
         return -1;
     const int64_t number = strtoll(a, NULL, 10);
+    a += digits;
+    b += strspn(b, DIGITS);
     for (const char *a_end = lam_path_extension(leaf), *b_end = lam_path_extension(pattern.model);;
-         a++, b++) {
-        a += strspn(a, DIGITS);
-        b += strspn(b, DIGITS);
+         a = skip_signed_digits(a + 1), b = skip_signed_digits(b + 1)) {
         if (a >= a_end || b >= b_end || *a != *b)
             return a == a_end && b == b_end ? number : -1;
     }

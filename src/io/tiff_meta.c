@@ -104,6 +104,9 @@ static void parse_imagej(lam_tiff_meta *meta, const char *text, const double res
 static void parse_ome(lam_tiff_meta *meta, const char *pixels)
 {
     meta->is_hyperstack = several_exceed_one(pixels, "SizeC", "SizeZ", "SizeT");
+    if (strstr(pixels + 1, "<Pixels "))
+        meta->first_series = as_count(number_of(pixels, "SizeC", 1) * number_of(pixels, "SizeZ", 1) *
+                                      number_of(pixels, "SizeT", 1));
     for (int axis = 0; axis < 3; axis++) {
         char size_key[32], unit_key[32];
         lam_format(size_key, sizeof size_key, "PhysicalSize%c", 'X' + axis);
@@ -118,7 +121,9 @@ static void parse_shape(lam_tiff_meta *meta, const char *list, bool is_truncated
 {
     int64_t last[3] = {1, 1, 1};
     int count = 0, long_axes = 0;
+    bool has_more = false; /* than the last three */
     for (const char *end;; list = end + 1) {
+        has_more |= last[2] > 1;
         last[2] = last[1];
         last[1] = last[0];
         last[0] = as_count(lam_strtod(list, &end));
@@ -129,7 +134,7 @@ static void parse_shape(lam_tiff_meta *meta, const char *list, bool is_truncated
             break;
     }
     meta->is_hyperstack = long_axes > 3;
-    if (count == 3)
+    if (count >= 3 && !has_more)
         memcpy(meta->shape, last, sizeof last);
     if (is_truncated)
         meta->images = last[LAM_Z];
@@ -185,12 +190,13 @@ lam_imagej_tags lam_imagej_tags_for(const lam_volume *volume, int64_t images)
     const double unit = voxel[LAM_X] < 1e3 ? 1e1 : voxel[LAM_X] < 1e7 ? 1e4 : 1e7;
     lam_append(text, size, "unit=%s\n", unit == 1e1 ? "nm" : unit == 1e4 ? "micron" : "mm");
     lam_append(text, size, "spacing=%.15g\n", voxel[LAM_Z] / unit);
+    double origin[3];
+    lam_volume_position(volume, origin);
     for (int axis = 0; axis < 3; axis++) {
         if (axis != LAM_Z)
             write_fraction(tags.resolution[axis], voxel[axis] / unit);
-        if (volume->origin_angstrom[axis] != 0 && voxel[axis] > 0)
-            lam_append(text, size, "%corigin=%.17g\n", 'x' + axis,
-                       -volume->origin_angstrom[axis] / voxel[axis]);
+        if (origin[axis] != 0 && voxel[axis] > 0)
+            lam_append(text, size, "%corigin=%.17g\n", 'x' + axis, -origin[axis] / voxel[axis]);
     }
     return tags;
 }

@@ -6,9 +6,10 @@
 
 typedef struct lam_tiff_meta {
     double voxel_angstrom[3], origin_angstrom[3];
-    int64_t images;     /* that the description promises, or 0 */
-    int64_t shape[3];   /* x, y, z, if tifffile gives exactly three; else 0 */
-    bool is_hyperstack; /* the pages run through more than one of depth, time and channel */
+    int64_t images;       /* that the description promises, or 0 */
+    int64_t shape[3];     /* x, y, z, if tifffile gives three, after any ones; else 0 */
+    int64_t first_series; /* its planes, if OME lists several series; else 0 */
+    bool is_hyperstack;   /* the pages run through more than one of depth, time and channel */
 } lam_tiff_meta;
 
 /* `resolution` is pixels a unit in x and y, or 0; `resolution_unit` is TIFF's code. */

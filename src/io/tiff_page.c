@@ -104,6 +104,8 @@ static lam_status check_fits(const lam_tiff_index *index, const lam_tiff_form *f
                         "%s: has more than three dimensions; save one channel and one "
                         "time point a file",
                         name);
+    if (index->meta.first_series > 1 && index->size[2] >= index->meta.first_series)
+        return lam_fail(err, LAM_ERR_FORMAT, "%s: holds several OME series; save one volume a file", name);
     return lam_volume_check_size((int64_t[]){form->size[0], form->size[1], index->size[2] + form->planes},
                                  name, err);
 }

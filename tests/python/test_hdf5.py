@@ -84,10 +84,70 @@ def test_external_links(files, options):
         "a/lost": h5py.ExternalLink("gone.h5", "/x"),
     }
     save("scan/master.nxs", links)
-    assert files.assert_reads("scan/master.nxs", voxels) == ""
+    assert "does not open: /a/lost" in files.assert_reads("scan/master.nxs", voxels)
     assert "gone.h5" in files.refuses_input("scan/master.nxs:/a/lost")
     os.remove("scan/raw/frames.h5")
     assert "lead nowhere: /a/data" in files.refuses_input("scan/master.nxs")
+
+
+@pytest.mark.parametrize(
+    ("link", "other"),
+    [("exchange/data", (2, 3, 4)), ("entry/data/counts", (2, 3, 4)), ("entry/data/data_000001", (3, 4))],
+)
+def test_nothing_stands_in_for_a_scan_that_is_missing(files, link, other):
+    flat = random_volume("u2", other)
+    save("in.h5", {link: h5py.ExternalLink("gone.h5", "/data"), "flat": flat})
+    with h5py.File("in.h5", "a") as file:
+        file.require_group("entry/data").attrs["signal"] = "counts"
+    assert f"lead nowhere: /{link}" in files.refuses_input("in.h5")
+    files.assert_reads("in.h5:/flat", flat)
+    assert "name the dataset" in files.refuses("read.npy", "in.h5", "--force")
+
+
+def test_a_single_projection_beats_its_flats(files):
+    voxels = random_volume("u2")
+    save("in.h5", {"exchange/data": voxels[0], "exchange/data_white": voxels[1:]})
+    files.assert_reads("in.h5", voxels[0])
+
+
+def test_a_dataset_that_does_not_open_is_not_called_a_link(files):
+    save("in.h5", {"data": random_volume("u2"), "mask": random_volume("u1", (3, 4))})
+    with h5py.File("in.h5") as file:
+        header = h5py.h5o.get_info(file["data"].id).addr
+    with open("in.h5", "r+b", buffering=0) as file:
+        os.pwrite(file.fileno(), b"\x09", header)  # its version
+    assert "cannot open its dataset" in files.refuses_input("in.h5")
+
+
+def save_virtual(path, source, like):
+    layout = h5py.VirtualLayout(like.shape, like.dtype)
+    layout[:] = h5py.VirtualSource(source.replace("%", "%%"), "data", like.shape)
+    with h5py.File(path, "w") as file:
+        file.create_virtual_dataset("data", layout)
+
+
+@pytest.mark.parametrize("name", ["frames.h5", "50% dose.h5"])
+def test_a_missing_part_is_found_at_any_depth(files, name):
+    voxels = random_volume("u2")
+    os.makedirs("scan/raw")
+    save(f"scan/raw/{name}", {"data": voxels})
+    save_virtual("scan/raw/inner.h5", name, voxels)
+    save_virtual("scan/outer.h5", "raw/inner.h5", voxels)
+    files.assert_reads("scan/outer.h5", voxels)
+    os.remove(f"scan/raw/{name}")
+    assert name in files.refuses_input("scan/outer.h5")
+    save_virtual(f"scan/raw/{name}", "inner.h5", voxels)
+    assert "draws on itself" in files.refuses_input("scan/outer.h5")
+
+
+def test_values_in_a_truncated_raw_file_are_not_read_as_zeros(files):
+    voxels = random_volume("u2")
+    save("in.h5", {"data": voxels}, external=[("a.bin", 8, 100), ("b.bin", 4, h5py.h5f.UNLIMITED)])
+    save_virtual("virtual.h5", "in.h5", voxels)
+    files.assert_reads("virtual.h5", voxels)
+    os.truncate("b.bin", os.path.getsize("b.bin") - 1)
+    for path in ("in.h5", "virtual.h5"):
+        assert "b.bin" in files.refuses_input(path)
 
 
 def test_a_virtual_dataset_needs_all_its_parts(files):

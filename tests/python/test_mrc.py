@@ -196,3 +196,12 @@ def test_sections_beyond_the_header_are_mentioned(files):
     voxels = random_volume("f4", (3, 4, 5))
     craft(voxels, 2, size=(5, 4, 2))
     assert "80 bytes" in files.assert_reads("in.mrc", voxels[:2])
+
+
+@pytest.mark.parametrize("name", ["out.tif", "out/", "out.h5"])
+def test_a_start_becomes_the_origin_in_other_formats(files, name):
+    with mrcfile.new("in.mrc", random_volume("f4")) as file:
+        file.voxel_size = 2.5
+        file.nstart = (-4, 0, 6)
+    files.convert("in.mrc", name)
+    assert files.info(name)["origin"] == pytest.approx([-10, 0, 15])

@@ -51,7 +51,7 @@ def test_reads_what_pillow_writes(files, compression):
 
 @pytest.mark.parametrize(
     ("shape", "options"),
-    [((3, 9, 8), {"photometric": "rgb", "planarconfig": "separate"}), ((6, 5, 1), {}), ((1, 1), {})],
+    [((3, 9, 8), {"photometric": "rgb", "planarconfig": "separate"}), ((1, 3, 9, 8), {"photometric": "rgb", "planarconfig": "separate"}), ((6, 5, 1), {}), ((1, 1), {})],
 )
 def test_reads_the_shapes_that_tifffile_stores_oddly(files, shape, options):
     voxels = random_volume("f4", shape)
@@ -157,6 +157,16 @@ def test_what_is_not_a_volume_is_refused(files, shape, options, words):
     assert words in files.refuses_input("in.tif")
 
 
+def test_ome_series_are_joined_only_if_each_is_an_image(files):
+    voxels = random_volume("u2")
+    for name, series in (("images.tif", voxels), ("volumes.tif", [voxels, voxels])):
+        with tifffile.TiffWriter(name, ome=True) as file:
+            for part in series:
+                file.write(part)
+    files.assert_reads("images.tif", voxels)
+    assert "several OME series" in files.refuses_input("volumes.tif")
+
+
 def test_a_page_of_another_size_is_named(files):
     for width in (8, 8, 9):
         tifffile.imwrite("in.tif", np.zeros((5, width), "u1"), append=True)
@@ -177,6 +187,8 @@ def save_slices(names, folder="slices"):
     [
         [f"scan 7_{n}.{['tif', 'TIFF', 'Tif'][n % 3]}" for n in range(1, 13)],
         [f"{n:03}_t{99 - n}_8bit.tif" for n in range(0, 20, 5)],
+        [f"ts_{n:03}_{tilt:.1f}.tif" for n, tilt in enumerate([0, 3, -3, -6, 6])],
+        [f"slice_{n:05}_z={n / 100 - 0.02:.4f}um.tif" for n in range(5)],
         ["alone.tif"],
     ],
 )
@@ -194,6 +206,7 @@ def test_slices_come_in_natural_order(files, names):
         (["s1.tif", "s2.tif", "s3.tif", "dark.tif"], "dark.tif is outside"),
         (["s1.tif", "s2.tif", "s3.tif", "white_1.tif"], "white_1.tif is outside"),
         (["s1.tif", "s2.tif", "s2 copy.tif", "s3.tif"], "s2 copy.tif is outside"),
+        (["s1.tif", "s2.tif", "s3-1.tif"], "s3-1.tif is outside"),
         (["s01.tif", "s03.tif", "s04.tif"], "slice 02 is missing between s01.tif and s03.tif"),
         (["s1.tif", "s2.tif", "s02.tif", "s3.tif"], "s02.tif and s2.tif have the same number"),
         ([], "no .tif"),

@@ -1,6 +1,8 @@
 #include "core/volume.h"
 
+#include <float.h>
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #include "core/exact.h"
@@ -48,6 +50,21 @@ void lam_dtype_to_float(float *restrict to, const void *restrict from, lam_dtype
     case LAM_F32:
         memcpy(to, from, count * sizeof *to);
         break;
+    }
+}
+
+double lam_length_as_filed(double length, int64_t times)
+{
+    if (!(fabs(length * (double)times) <= FLT_MAX))
+        return length;
+    const float filed = (float)(length * (double)times);
+    for (int digits = 0;; digits++) {
+        char text[32];
+        const char *end;
+        lam_format(text, sizeof text, "%.*e", digits, filed / (double)times);
+        const double shortest = lam_strtod(text, &end);
+        if ((float)(shortest * (double)times) == filed || digits == DBL_DIG)
+            return shortest;
     }
 }
 

@@ -22,6 +22,10 @@ typedef struct lam_volume {
 /* Refuses sizes below 1 or beyond the limits. The message starts with `name`. */
 lam_status lam_volume_check_size(const int64_t size[3], const char *name, lam_error *err);
 
+/* MRC keeps a length as a float of `times` that length. This is the shortest decimal that gives the same
+ * float: 1.35 stays 1.35, and a step sees the same number whether a file or a chain brought it. */
+double lam_length_as_filed(double length, int64_t times);
+
 /* The origin for a format that has no `start`: viewers go by that where the origin is zero on all axes. */
 void lam_volume_position(const lam_volume *volume, double angstrom[3]);
 

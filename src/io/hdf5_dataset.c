@@ -240,6 +240,24 @@ static bool unescape(char *text)
     return true;
 }
 
+/* A scan that was cut short leaves a part with fewer frames than mapping `index` takes from it. */
+static bool covers_mapping(hid_t part, hid_t properties, size_t index)
+{
+    const hid_t held = lam_h5.Dget_space(part), to = lam_h5.Pget_virtual_vspace(properties, index);
+    const hssize_t wanted = lam_h5.Sget_select_npoints(to); /* negative if it grows with the part */
+    bool covers = wanted <= lam_h5.Sget_simple_extent_npoints(held);
+    const hid_t from = wanted > 0 ? lam_h5.Pget_virtual_srcspace(properties, index) : -1;
+    hsize_t size[H5S_MAX_RANK], first[H5S_MAX_RANK], last[H5S_MAX_RANK] = {0};
+    if (from > 0 && lam_h5.Sget_select_type(from) == H5S_SEL_HYPERSLABS &&
+        lam_h5.Sget_select_bounds(from, first, last) >= 0)
+        for (int i = lam_h5.Sget_simple_extent_dims(held, size, NULL) - 1; i >= 0; i--)
+            covers = covers && last[i] < size[i];
+    lam_hdf5_drop(from);
+    lam_hdf5_drop(to);
+    lam_hdf5_drop(held);
+    return covers;
+}
+
 /* For a part of a virtual dataset that it cannot find, the library gives the fill value and no error. Parts
  * may be virtual in their turn. */
 static lam_status check_sources(lam_hdf5_dataset *self, hid_t properties, int depth, const char *name,
@@ -259,10 +277,10 @@ static lam_status check_sources(lam_hdf5_dataset *self, hid_t properties, int de
         char source[PATH_MAX] = "", path[PATH_MAX] = "";
         lam_h5.Pget_virtual_filename(properties, i, source, sizeof source - 1);
         lam_h5.Pget_virtual_dsetname(properties, i, path, sizeof path - 1);
-        const uint64_t names = lam_hash(lam_hash(0, source, strlen(source) + 1), path, strlen(path));
-        if (names == previous || !unescape(source) ||
-            !unescape(path)) /* a pattern ends where its matches do */
+        if (!unescape(source) || !unescape(path)) /* a pattern ends where its matches do */
             continue;
+        const uint64_t names = lam_hash(lam_hash(0, source, strlen(source) + 1), path, strlen(path));
+        const bool is_new = names != previous;
         previous = names;
         const hid_t file = open_source_file(holder, source);
         const hid_t part = lam_h5.Oopen(file, path, H5P_DEFAULT),
@@ -272,11 +290,16 @@ static lam_status check_sources(lam_hdf5_dataset *self, hid_t properties, int de
                               "%s: the virtual dataset draws on %s:%s, which is missing; copy "
                               "that too",
                               name, source, path);
+        if (!status && !covers_mapping(part, properties, i))
+            status = lam_fail(err, LAM_ERR_FORMAT,
+                              "%s: the virtual dataset draws on more than %s:%s holds; "
+                              "check that the scan finished, or name that dataset itself",
+                              name, source, path);
         if (!status)
             status = read_filters(self, part_properties, name, err);
         if (!status)
             status = add_file_of(self, part, name, err);
-        if (!status)
+        if (!status && is_new)
             status = lam_h5.Pget_layout(part_properties) == H5D_VIRTUAL
                          ? check_sources(self, part_properties, depth + 1, name, err)
                          : check_raw_files(part, part_properties, name, err);

@@ -108,12 +108,9 @@ static bool bytes_are_signed(const lam_mrc_header *header, const char *name, con
     return is_signed;
 }
 
-/* The shortest size that gives this very cell back when it is written again. */
 static double voxel_size(float cell, int32_t intervals)
 {
-    const double exact = intervals > 0 ? lam_plausible_voxel((double)cell / intervals) : 0;
-    const double shortest = lam_shortest_decimal(exact, 0x1p-24);
-    return (float)(shortest * intervals) == cell ? shortest : exact;
+    return intervals > 0 ? lam_length_as_filed(lam_plausible_voxel((double)cell / intervals), intervals) : 0;
 }
 
 static bool has_label(const lam_mrc_header *header, const char *label)
@@ -128,7 +125,8 @@ static void read_geometry(const lam_mrc_header *header, const char *name, const 
     bool is_one = true, is_skewed = false;
     for (int i = 0; i < 3; i++) {
         meta->voxel_angstrom[i] = voxel_size(header->cell_angstrom[i], header->intervals[i]);
-        meta->origin_angstrom[i] = isfinite(header->origin_angstrom[i]) ? header->origin_angstrom[i] : 0;
+        meta->origin_angstrom[i] =
+            isfinite(header->origin_angstrom[i]) ? lam_length_as_filed(header->origin_angstrom[i], 1) : 0;
         meta->start[flat->axes[i]] = header->start[i];
         is_one = is_one && meta->voxel_angstrom[i] == 1;
         is_skewed = is_skewed || (header->cell_degrees[i] > 1 && fabsf(header->cell_degrees[i] - 90) > 0.01F);

@@ -140,6 +140,27 @@ def test_a_missing_part_is_found_at_any_depth(files, name):
     assert "draws on itself" in files.refuses_input("scan/outer.h5")
 
 
+@pytest.mark.parametrize("mapping", ["whole", "planes", "unlimited"])
+def test_a_part_that_was_cut_short(files, mapping):
+    voxels = random_volume("u2")
+    limit = (None, *voxels.shape[1:])
+    save("frames.h5", {"data": voxels}, maxshape=limit)
+    layout = h5py.VirtualLayout(voxels.shape, "u2", maxshape=limit)
+    source = h5py.VirtualSource("frames.h5", "data", voxels.shape, maxshape=limit)
+    keys = {"whole": [...], "planes": range(5), "unlimited": [slice(h5py.h5s.UNLIMITED)]}
+    for key in keys[mapping]:
+        layout[key] = source if key is ... else source[key]
+    with h5py.File("in.h5", "w") as file:
+        file.create_virtual_dataset("data", layout)
+    files.assert_reads("in.h5", voxels)
+    with h5py.File("frames.h5", "a") as file:
+        file["data"].resize(4, axis=0)
+    if mapping == "unlimited":
+        files.assert_reads("in.h5", voxels[:4])
+    else:
+        assert "more than frames.h5:data holds" in files.refuses_input("in.h5")
+
+
 def test_values_in_a_truncated_raw_file_are_not_read_as_zeros(files):
     voxels = random_volume("u2")
     save("in.h5", {"data": voxels}, external=[("a.bin", 8, 100), ("b.bin", 4, h5py.h5f.UNLIMITED)])

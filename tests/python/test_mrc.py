@@ -205,3 +205,17 @@ def test_a_start_becomes_the_origin_in_other_formats(files, name):
         file.nstart = (-4, 0, 6)
     files.convert("in.mrc", name)
     assert files.info(name)["origin"] == pytest.approx([-10, 0, 15])
+
+
+@pytest.mark.parametrize("name", ["out.tif", "out.h5"])
+@pytest.mark.parametrize("method", ["mean", "fourier"])
+def test_a_chain_places_its_result_as_mrc_files_between_the_steps_do(files, name, method):
+    lamella = files.lamella
+    with mrcfile.new("in.mrc", random_volume("f4")) as file:
+        file.voxel_size = 1.35
+        file.header.origin = (-7.3, 0.1, 100.7)
+    binning, masking = ("--factor", 3, "--method", method), ("--radius", 7, "--backend", "cpu")
+    lamella("bin", "in.mrc", f"chain-{name}", *binning, "+", "mask", *masking)
+    lamella("bin", "in.mrc", "between.mrc", *binning, "--backend", "cpu")
+    lamella("mask", "between.mrc", name, *masking)
+    assert (lamella.folder / name).read_bytes() == (lamella.folder / f"chain-{name}").read_bytes()

@@ -51,7 +51,12 @@ def test_reads_what_pillow_writes(files, compression):
 
 @pytest.mark.parametrize(
     ("shape", "options"),
-    [((3, 9, 8), {"photometric": "rgb", "planarconfig": "separate"}), ((1, 3, 9, 8), {"photometric": "rgb", "planarconfig": "separate"}), ((6, 5, 1), {}), ((1, 1), {})],
+    [
+        ((3, 9, 8), {"photometric": "rgb", "planarconfig": "separate"}),
+        ((1, 3, 9, 8), {"photometric": "rgb", "planarconfig": "separate"}),
+        ((6, 5, 1), {}),
+        ((1, 1), {}),
+    ],
 )
 def test_reads_the_shapes_that_tifffile_stores_oddly(files, shape, options):
     voxels = random_volume("f4", shape)

@@ -1,25 +1,7 @@
 /* Viewers put voxel 0 at the origin or, where that is zero on all axes, at `start` voxels. */
 #include "ops/bin/place.h"
 
-#include <float.h>
 #include <math.h>
-
-/* MRC keeps a length as a float of `times` that length. This is the shortest decimal that gives the same
- * float: 1.35 stays 1.35, and a step sees the same number whether a file or a chain brought it. */
-static double as_filed(double length, int64_t times)
-{
-    if (!(fabs(length * (double)times) <= FLT_MAX))
-        return length;
-    const float filed = (float)(length * (double)times);
-    for (int digits = 0;; digits++) {
-        char text[32];
-        const char *end;
-        lam_format(text, sizeof text, "%.*e", digits, filed / (double)times);
-        const double shortest = lam_strtod(text, &end);
-        if ((float)(shortest * (double)times) == filed || digits == DBL_DIG)
-            return shortest;
-    }
-}
 
 static bool is_set(const double origin[3])
 {
@@ -33,12 +15,15 @@ void lam_bin_place(lam_volume *out, const lam_volume *in, const double spacing[3
     bool is_start_exact = true;
     for (int axis = 0; axis < 3; axis++) {
         const double voxel =
-            as_filed(in->voxel_angstrom[axis], axis == LAM_Z && in->is_stack ? 1 : in->size[axis]);
+            lam_length_as_filed(in->voxel_angstrom[axis], axis == LAM_Z && in->is_stack ? 1 : in->size[axis]);
         const double start = ((double)in->start[axis] + shift[axis]) / spacing[axis];
-        out->voxel_angstrom[axis] = voxel * spacing[axis];
+        out->voxel_angstrom[axis] =
+            lam_length_as_filed(voxel * spacing[axis], axis == LAM_Z && in->is_stack ? 1 : out->size[axis]);
         out->origin_angstrom[axis] =
-            (has_origin ? as_filed(in->origin_angstrom[axis], 1) : (double)in->start[axis] * voxel) +
-            shift[axis] * voxel;
+            lam_length_as_filed((has_origin ? lam_length_as_filed(in->origin_angstrom[axis], 1)
+                                            : (double)in->start[axis] * voxel) +
+                                    shift[axis] * voxel,
+                                1);
         out->start[axis] = has_start ? llround(start) : 0;
         is_start_exact = is_start_exact && fabs(start - (double)out->start[axis]) < 1e-9;
     }

@@ -137,7 +137,9 @@ static void mistakes_are_refused(void **state)
     assert_refused(enqueue_mix(queue, low, beyond, low, 1, &err), "probe_mix: span 1");
     assert_refused(enqueue_mix(queue, span, span, pinned, 1, &err), "span 3");
     assert_refused(lam_queue_launch(queue, &(lam_launch){&probe_mix, (int64_t)1 << 31}, &err), "blocks");
-    assert_refused(lam_queue_launch(queue, &(lam_launch){&probe_mix, 1, &err, 513}, &err), "parameters");
+    assert_refused(
+        lam_queue_launch(queue, &(lam_launch){&probe_mix, 1, &err, LAM_MAX_PARAMS_BYTES + 1}, &err),
+        "parameters");
     assert_refused(lam_queue_launch(queue, &(lam_launch){&probe_mix, 1, .args = {{span}}}, &err), "access");
     assert_refused(lam_event_record(other->event, queue, &err), "another device");
     assert_refused(lam_queue_await(queue, other->event, &err), "another device");

@@ -149,6 +149,9 @@ int main(int argc, char **argv)
     signals_ignore_write_faults();
     setvbuf(stderr, NULL, _IOLBF, 0); /* whole lines, where several runs share a log */
 
+    /* A worker has three queues. CUDA would set up eight channels, at about 20 ms each to open and close. */
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "4", 0);
+
     struct session s = {0};
     lam_error err;
     lam_status status = obey(&s, argc, argv, &err);

@@ -138,7 +138,7 @@ static void mistakes_are_refused(void **state)
     assert_refused(enqueue_mix(queue, span, span, pinned, 1, &err), "span 3");
     assert_refused(lam_queue_launch(queue, &(lam_launch){&probe_mix, (int64_t)1 << 31}, &err), "blocks");
     assert_refused(
-        lam_queue_launch(queue, &(lam_launch){&probe_mix, 1, &err, LAM_MAX_PARAMS_BYTES + 1}, &err),
+        lam_queue_launch(queue, &(lam_launch){&probe_mix, 0, &err, LAM_MAX_PARAMS_BYTES + 1}, &err),
         "parameters");
     assert_refused(lam_queue_launch(queue, &(lam_launch){&probe_mix, 1, .args = {{span}}}, &err), "access");
     assert_refused(lam_event_record(other->event, queue, &err), "another device");

@@ -53,7 +53,7 @@ static lam_status denoise_prepare(lam_op *op, lam_error *err)
         .size = {op->in.size[LAM_X], op->in.size[LAM_Y], op->in.size[LAM_Z]},
     };
     d->tv.stages = d->stages = calloc(d->tv.count, sizeof *d->stages);
-    op->max_parts = (int)(d->tv.count / TV_STAGE_GRAIN);
+    op->max_parts = (int)(d->tv.count / TV_FUSED);
     op->out.is_stack = op->in.is_stack || d->is_stack;
     return d->stages ? LAM_OK : lam_fail_memory(err, "the iterations");
 }
@@ -124,7 +124,8 @@ static lam_box denoise_need(const lam_op *op, lam_box out)
 
 static int64_t denoise_scratch(const lam_op *op, const lam_march *march, const lam_device_info *device)
 {
-    return lam_tv_scratch(tv_of(op), march, device);
+    (void)device;
+    return lam_tv_scratch(tv_of(op), march);
 }
 
 static double denoise_cost(const lam_op *op, const lam_march *march, const lam_device_info *device)
@@ -140,10 +141,10 @@ static lam_status denoise_run(const lam_op *op, const lam_call *call, lam_error 
 static void denoise_divide(lam_op *part, int index, int count)
 {
     lam_tv *tv = &((struct denoise *)part)->tv;
-    const int64_t grains = tv->count / TV_STAGE_GRAIN;
+    const int64_t grains = tv->count / TV_FUSED;
     const int64_t first = grains * index / count, end = grains * (index + 1) / count;
-    tv->stages += first * TV_STAGE_GRAIN;
-    tv->count = (end - first) * TV_STAGE_GRAIN;
+    tv->stages += first * TV_FUSED;
+    tv->count = (end - first) * TV_FUSED;
     tv->starts = index == 0;
     tv->ends = index == count - 1;
     part->in_channels = tv->starts ? 1 : 1 + TV_CHANNELS;

@@ -15,7 +15,7 @@ extern const lam_module lam_module_tv_staged, lam_module_tv_wide, lam_module_tv_
  */
 int64_t lam_tv_stage_count(int64_t iterations)
 {
-    return lam_round_up(iterations + 1, TV_STAGE_GRAIN);
+    return lam_round_up(iterations + 1, TV_FUSED);
 }
 
 void lam_tv_schedule(tv_stage *stages, int64_t iterations, double weight, int dimensions)
@@ -50,7 +50,7 @@ void lam_tv_schedule(tv_stage *stages, int64_t iterations, double weight, int di
     {                                                                  \
         {"lam_tv_" #name, &lam_module_tv_##name, SHAPE(TV_THREADS_OF), \
          INT64_C(16) * (int)SHAPE(TV_VECTORS_OF)},                     \
-            TV_GPU_FUSED, SHAPE(TV_WIDTH_OF), SHAPE(TV_HEIGHT_OF)      \
+            SHAPE(TV_WIDTH_OF), SHAPE(TV_HEIGHT_OF)                    \
     }
 
 /* The quickest first. */
@@ -87,7 +87,7 @@ static int64_t lay_tiles(tv_pass *pass, const tv_variant *variant, const lam_dev
     int64_t pieces = 1, least = INT64_MAX;
     for (int64_t n = 1; spare && n <= lam_min(planes, device->processors); n++) {
         const int64_t steps =
-            lam_div_up(spare * n, device->processors) * (lam_div_up(planes, n) + 2 * pass->count);
+            lam_div_up(spare * n, device->processors) * (lam_div_up(planes, n) + 2L * TV_FUSED);
         if (steps < least) {
             least = steps;
             pieces = n;
@@ -114,17 +114,15 @@ lam_box lam_tv_need(const lam_tv *tv, lam_box out)
     return grown(tv, out, tv->count);
 }
 
-static lam_view ring_view(const lam_tv *tv, const lam_march *march, const tv_variant *variant)
+static lam_view ring_view(const lam_tv *tv, const lam_march *march)
 {
-    return lam_view_over(march->in, march->stride + (tv->is_stack ? 0 : tv->count + variant->fused),
-                         TV_CHANNELS);
+    return lam_view_over(march->in, march->stride + (tv->is_stack ? 0 : tv->count + TV_FUSED), TV_CHANNELS);
 }
 
-int64_t lam_tv_scratch(const lam_tv *tv, const lam_march *march, const lam_device_info *device)
+int64_t lam_tv_scratch(const lam_tv *tv, const lam_march *march)
 {
-    const tv_variant *variant = variant_for(device);
-    const int64_t rings = lam_min(2, lam_div_up(tv->count, variant->fused) - 1);
-    return rings * lam_view_bytes(ring_view(tv, march, variant));
+    const int64_t rings = lam_min(2, tv->count / TV_FUSED - 1);
+    return rings * lam_view_bytes(ring_view(tv, march));
 }
 
 double lam_tv_cost(const lam_tv *tv, const lam_march *march, const lam_device_info *device)
@@ -134,9 +132,9 @@ double lam_tv_cost(const lam_tv *tv, const lam_march *march, const lam_device_in
     for (int axis = 0; axis < 3; axis++)
         mean[axis] = (double)(lam_box_extent(march->in, axis) + lam_box_extent(march->out, axis)) / 2;
 
-    const double warm_up = (tv->is_stack ? 1 : 2) * variant->fused;
+    const double warm_up = (tv->is_stack ? 1 : 2) * TV_FUSED;
     const double planes = mean[LAM_Z] + warm_up * ceil(mean[LAM_Z] / (double)march->stride);
-    const double area = (mean[LAM_X] + 2 * variant->fused) * (mean[LAM_Y] + 2 * variant->fused);
+    const double area = (mean[LAM_X] + 2 * TV_FUSED) * (mean[LAM_Y] + 2 * TV_FUSED);
     /* A GPU is no quicker for being given less than a tile for each processor. */
     const double full = device->is_gpu ? device->processors * variant->tile_width * variant->tile_height : 0;
     const double least = full * (warm_up + 1) * ceil(mean[LAM_Z] / (double)march->stride);
@@ -161,7 +159,7 @@ static lam_window state_of(lam_window window)
 
 static lam_window ring(const lam_tv *tv, const lam_call *call, int64_t index)
 {
-    const lam_view view = ring_view(tv, &call->march, variant_for(call->device));
+    const lam_view view = ring_view(tv, &call->march);
     return (lam_window){view,
                         lam_span_part(call->scratch, index % 2 * lam_view_bytes(view), lam_view_bytes(view))};
 }
@@ -177,12 +175,10 @@ static tv_steps steps_of(lam_view view)
     return steps;
 }
 
-/* Runs pass `index`, which is the stages from `first` to `end`, over `box`. */
-static lam_status run_pass(const lam_tv *tv, const lam_call *call, int64_t index, int64_t first, int64_t end,
-                           lam_box box, lam_error *err)
+static lam_status run_pass(const lam_tv *tv, const lam_call *call, int64_t index, lam_box box, lam_error *err)
 {
     const tv_variant *variant = variant_for(call->device);
-    const bool is_final = end == tv->count;
+    const bool is_final = (index + 1) * TV_FUSED == tv->count;
     const lam_window from = index > 0    ? ring(tv, call, index - 1)
                             : tv->starts ? call->input
                                          : state_of(call->input);
@@ -207,10 +203,9 @@ static lam_status run_pass(const lam_tv *tv, const lam_call *call, int64_t index
         .is_first = index == 0 && tv->starts,
         .is_last = is_final && tv->ends,
 
-        .count = (int32_t)(end - first),
     };
-    for (int k = 0; k < pass.count; k++)
-        pass.stages[k] = tv->stages[first + k];
+    for (int k = 0; k < TV_FUSED; k++)
+        pass.stages[k] = tv->stages[index * TV_FUSED + k];
 
     const lam_launch launch = {
         .kernel = &variant->kernel,
@@ -224,17 +219,16 @@ static lam_status run_pass(const lam_tv *tv, const lam_call *call, int64_t index
 
 lam_status lam_tv_run(const lam_tv *tv, const lam_call *call, lam_error *err)
 {
-    const int64_t fused = variant_for(call->device)->fused;
     const int64_t before = frontier(tv, &call->march, call->fed_before, call->out.lo[LAM_Z]);
     const int64_t now = frontier(tv, &call->march, call->fed, call->out.hi[LAM_Z]);
 
-    for (int64_t first = 0; first < tv->count; first += fused) {
-        const int64_t end = lam_min(first + fused, tv->count), lag = tv->is_stack ? 0 : end;
+    for (int64_t end = TV_FUSED; end <= tv->count; end += TV_FUSED) {
+        const int64_t lag = tv->is_stack ? 0 : end;
         /* Each pass covers only what the later ones still need. */
         lam_box box = lam_box_intersect(grown(tv, call->march.out, tv->count - end), call->march.in);
         box = lam_box_intersect(box, lam_box_with(box, LAM_Z, before - lag, now - lag));
         if (!lam_box_is_empty(box))
-            LAM_TRY(run_pass(tv, call, first / fused, first, end, box, err));
+            LAM_TRY(run_pass(tv, call, end / TV_FUSED - 1, box, err));
     }
     return LAM_OK;
 }

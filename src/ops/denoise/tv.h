@@ -9,11 +9,8 @@
 #include "ops/denoise/tv_math.h"
 #include "stream/op.h"
 
-/* Stages come in multiples of this, so that every kernel's passes are full. */
-#define TV_STAGE_GRAIN 4
-
-/* A run of stages. One that does not start the solver takes f and the state as its input's channels, and
- * one that does not end it gives them. */
+/* A whole number of passes. One that does not start the solver takes f and the state as its input's channels,
+ * and one that does not end it gives them. */
 typedef struct lam_tv {
     const tv_stage *stages;
     int64_t count;
@@ -27,7 +24,7 @@ int64_t lam_tv_stage_count(int64_t iterations);
 void lam_tv_schedule(tv_stage *stages, int64_t iterations, double weight, int dimensions);
 
 lam_box lam_tv_need(const lam_tv *tv, lam_box out);
-int64_t lam_tv_scratch(const lam_tv *tv, const lam_march *march, const lam_device_info *device);
+int64_t lam_tv_scratch(const lam_tv *tv, const lam_march *march);
 double lam_tv_cost(const lam_tv *tv, const lam_march *march, const lam_device_info *device);
 lam_status lam_tv_load(lam_device *device, lam_error *err);
 lam_status lam_tv_run(const lam_tv *tv, const lam_call *call, lam_error *err);
@@ -35,7 +32,7 @@ lam_status lam_tv_run(const lam_tv *tv, const lam_call *call, lam_error *err);
 /* One way to run a pass. */
 typedef struct tv_variant {
     lam_kernel kernel;
-    int fused;                   /* stages a pass */
+
     int tile_width, tile_height; /* the most that a block writes */
 } tv_variant;
 

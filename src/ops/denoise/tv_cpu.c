@@ -1,26 +1,27 @@
 /* A pass on the CPU. A block marches its tile along z, and takes each row through all stages while it is in
- * the first-level cache. What the stages hold from one plane to the next stays in the outer ones.
+ * the first-level cache. What the stages hold from one plane to the next stays in the second level.
  *
- * A core can wait for only a dozen cache lines at once, so the arithmetic prefetches the windows' next rows
- * as it goes, a line at a time. */
+ * A core can wait for only a dozen cache lines at once, so the arithmetic prefetches as it goes, a line at a
+ * time. */
 #include <string.h>
 
 #include "gpu/cpu_kernel.h"
 #include "ops/denoise/tv.h"
 
-#define FUSED TV_MAX_FUSED
 #define WIDTH 256
-#define HEIGHT 64
-#define FAR 2    /* rows that a stage prefetches */
+#define HEIGHT 32
+#define FAR 3    /* rows of the windows that a stage prefetches */
+#define NEAR 64  /* how many floats ahead it prefetches its own */
 #define LANES 16 /* rows are whole, aligned cache lines */
 
 /* A tile's row spans the tile, and up to a line of overlap and alignment on either side. */
 #define SPAN (WIDTH + 2 * LANES)
-#define ROWS (HEIGHT + 2 * FUSED)
+#define ROWS (HEIGHT + 2 * TV_FUSED)
 
 /* A row of state holds its channels one after another. The line of zeros before it is px's column -1. */
 #define STATE_FLOATS(span) (TV_CHANNELS * (span) + LANES)
-#define SHARED_FLOATS (2 * SPAN + (FUSED + 1) * ROWS * STATE_FLOATS(SPAN) + FUSED * ROWS * (SPAN + LANES))
+#define SHARED_FLOATS \
+    (2 * SPAN + (TV_FUSED + 1) * ROWS * STATE_FLOATS(SPAN) + TV_FUSED * ROWS * (SPAN + LANES))
 _Static_assert(TV_PX == 0, "px must follow the zeros");
 
 typedef struct tile {
@@ -33,9 +34,9 @@ typedef struct tile {
 
     /* At the tile's first row. Index k is for plane z - k, which is updated in place as it passes the stages.
      */
-    float *states[FUSED + 1];
-    const float *f[FUSED];      /* NULL outside the planes that are read */
-    float *extrapolated[FUSED]; /* each stage's u of the plane before */
+    float *states[TV_FUSED + 1];
+    const float *f[TV_FUSED];      /* NULL outside the planes that are read */
+    float *extrapolated[TV_FUSED]; /* each stage's u of the plane before */
 } tile;
 
 LAM_INLINE float *state_row(const tile *t, int age, int32_t y)
@@ -65,6 +66,9 @@ LAM_INLINE void update_row(const tile *t, int k, int32_t z, int32_t y, const flo
     for (int64_t line = 0; line < span; line += LANES) {
         for (int i = 0; i < FAR; i++)
             __builtin_prefetch(soon[i] + line, 0, 2);
+        const float *const cold[] = {old, old + py, old + pz, now + sums, u_below, f};
+        for (int i = 0; i < LAM_COUNT(cold); i++)
+            __builtin_prefetch(cold[i] + line + NEAR);
         LAM_SIMD
         for (int64_t x = line; x < line + LANES; x++) {
             const float divergence =
@@ -99,18 +103,18 @@ LAM_INLINE tile open_tile(const lam_block *block)
     const tv_pass *pass = block->params;
     const lam_view view = pass->input;
     tile t = {.pass = pass, .out = tv_block_region(pass, (int32_t)block->index)};
-    t.x0 = (int32_t)lam_round_down(lam_max(t.out.x0 - pass->count, view.x0), LANES);
-    t.span = lam_round_up(lam_min(t.out.x1 + pass->count, view.x0 + view.pitch), LANES) - t.x0;
-    t.y0 = (int32_t)lam_max(t.out.y0 - pass->count, view.y0);
-    t.y1 = (int32_t)lam_min(t.out.y1 + pass->count, view.y0 + view.rows);
+    t.x0 = (int32_t)lam_round_down(lam_max(t.out.x0 - TV_FUSED, view.x0), LANES);
+    t.span = lam_round_up(lam_min(t.out.x1 + TV_FUSED, view.x0 + view.pitch), LANES) - t.x0;
+    t.y0 = (int32_t)lam_max(t.out.y0 - TV_FUSED, view.y0);
+    t.y1 = (int32_t)lam_min(t.out.y1 + TV_FUSED, view.y0 + view.rows);
 
     uint32_t *has_right = block->shared;
     for (int64_t x = 0; x < t.span; x++)
         has_right[x] = t.x0 + x < pass->nx - 1 ? ~0U : 0;
     float *const zeros = (float *)block->shared + t.span, *next = zeros + t.span;
-    for (int age = 0; age <= pass->count; age++, next += (t.y1 - t.y0) * STATE_FLOATS(t.span))
+    for (int age = 0; age <= TV_FUSED; age++, next += (t.y1 - t.y0) * STATE_FLOATS(t.span))
         t.states[age] = next + LANES;
-    for (int k = 0; k < pass->count; k++, next += (t.y1 - t.y0) * (t.span + LANES))
+    for (int k = 0; k < TV_FUSED; k++, next += (t.y1 - t.y0) * (t.span + LANES))
         t.extrapolated[k] = next;
     memset(zeros, 0, (next - zeros) * sizeof(float));
     t.zeros = zeros;
@@ -121,9 +125,9 @@ LAM_INLINE tile open_tile(const lam_block *block)
 /* Every plane grows one stage older, and the oldest one's place goes to the plane that comes in. */
 LAM_INLINE void age_planes(tile *t, const float *f)
 {
-    float *const oldest = t->states[t->pass->count];
-    memmove(&t->states[1], &t->states[0], t->pass->count * sizeof t->states[0]);
-    memmove(&t->f[1], &t->f[0], (FUSED - 1) * sizeof t->f[0]);
+    float *const oldest = t->states[TV_FUSED];
+    memmove(&t->states[1], &t->states[0], TV_FUSED * sizeof t->states[0]);
+    memmove(&t->f[1], &t->f[0], (TV_FUSED - 1) * sizeof t->f[0]);
     t->states[0] = oldest;
     t->f[0] = f;
 }
@@ -132,7 +136,7 @@ LAM_INLINE void age_planes(tile *t, const float *f)
 LAM_INLINE void step(tile *t, const lam_block *block, int32_t z, int32_t z_first, int32_t z_end)
 {
     const tv_pass *pass = t->pass;
-    const int32_t count = pass->count, z_out = z - count, width = t->out.x1 - t->out.x0;
+    const int32_t z_out = z - TV_FUSED, width = t->out.x1 - t->out.x0;
     const bool reads_state = z < z_end && !pass->is_first;
     const int64_t from_plane = lam_view_plane(pass->from), to_plane = lam_view_plane(pass->to);
     const float *f = (const float *)block->spans[0] + lam_view_offset(pass->input, t->x0, t->y0, z);
@@ -147,7 +151,7 @@ LAM_INLINE void step(tile *t, const lam_block *block, int32_t z, int32_t z_first
         float *const target = is_written ? to + (int64_t)(y - t->out.y0) * pass->to.pitch : NULL;
 
         /* The rows to prefetch, shared out among the stages. */
-        const float *soon[FUSED * FAR];
+        const float *soon[TV_FUSED * FAR];
         int known = 0;
         soon[known++] = f + row + pitch;
         for (int c = 0; c < TV_CHANNELS; c++) {
@@ -159,20 +163,20 @@ LAM_INLINE void step(tile *t, const lam_block *block, int32_t z, int32_t z_first
         }
         for (int c = 0; reads_state && c < TV_CHANNELS; c++)
             soon[known++] = from + c * from_plane + row + pitch;
-        while (known < FUSED * FAR)
+        while (known < TV_FUSED * FAR)
             soon[known++] = t->zeros;
 
         if (target && pass->is_last)
-            copy_floats(target, extrapolated_row(t, count - 1, y) + (t->out.x0 - t->x0), width);
+            copy_floats(target, extrapolated_row(t, TV_FUSED - 1, y) + (t->out.x0 - t->x0), width);
         /* Each stage leaves out the rows and planes that no later one needs. */
-        for (int k = 0; k < count; k++) {
-            const int32_t plane = z - k, margin = count - k - 1;
+        for (int k = 0; k < TV_FUSED; k++) {
+            const int32_t plane = z - k, margin = TV_FUSED - k - 1;
             if (y >= t->out.y0 - margin && y <= t->out.y1 + margin && plane >= z_first && plane <= z_end &&
                 plane >= t->out.z0 - margin)
                 update_row(t, k, plane, y, &soon[k * FAR]);
         }
         for (int c = 0; target && !pass->is_last && c < TV_CHANNELS; c++)
-            copy_floats(target + c * to_plane, state_row(t, count, y) + c * t->span + (t->out.x0 - t->x0),
+            copy_floats(target + c * to_plane, state_row(t, TV_FUSED, y) + c * t->span + (t->out.x0 - t->x0),
                         width);
     }
 }
@@ -180,10 +184,10 @@ LAM_INLINE void step(tile *t, const lam_block *block, int32_t z, int32_t z_first
 LAM_INLINE void tv_block(const lam_block *block)
 {
     tile t = open_tile(block);
-    const int32_t count = t.pass->count, reach = t.pass->is_stack ? 0 : count;
+    const int32_t reach = t.pass->is_stack ? 0 : TV_FUSED;
     const int32_t z_first = (int32_t)lam_max(t.out.z0 - reach, 0),
                   z_end = (int32_t)lam_min(t.out.z1 + reach, t.pass->nz);
-    for (int32_t z = z_first; z < t.out.z1 + count; z++)
+    for (int32_t z = z_first; z < t.out.z1 + TV_FUSED; z++)
         step(&t, block, z, z_first, z_end);
 }
 
@@ -193,7 +197,7 @@ const tv_variant lam_tv_cpu = {
     .kernel = {.name = "lam_tv_cpu",
                .shared_bytes = SHARED_FLOATS * sizeof(float),
                .cpu = LAM_CPU_VARIANTS(tv_block)},
-    .fused = FUSED,
+
     .tile_width = WIDTH,
     .tile_height = HEIGHT,
 };

@@ -1,7 +1,7 @@
 /* A pass on a GPU. The including file defines the kernel's TV_NAME, and a TV_SHAPE from tv_shapes.h.
  *
  * A block marches its tile along z, and a thread owns a patch of ROWS rows of four columns. Each step
- * takes one plane of state in and puts one out, TV_GPU_FUSED planes back. In between, stage k holds plane
+ * takes one plane of state in and puts one out, TV_FUSED planes back. In between, stage k holds plane
  * z - k - 1 in registers, waiting for the plane after it. Neighbours trade their edges through shared memory,
  * with one barrier a stage. Every stage spoils one more row and column at the tile's rim, so tiles overlap;
  * what is spoilt may be NaN, and is never written. */
@@ -76,7 +76,7 @@ typedef struct cursor {
 LAM_INLINE cursor cursor_at(LAM_GLOBAL float *window, lam_view view, lam_region out, int32_t z,
                             lam_region bounds)
 {
-    const int32_t x0 = out.x0 - TV_GPU_FUSED, y0 = out.y0 - TV_GPU_FUSED, x = x0 + PATCH_X, y = y0 + PATCH_Y;
+    const int32_t x0 = out.x0 - TV_FUSED, y0 = out.y0 - TV_FUSED, x = x0 + PATCH_X, y = y0 + PATCH_Y;
     cursor c;
     c.tile = (LAM_GLOBAL char *)(window + lam_view_offset(view, x0, y0, z));
     c.offset = (PATCH_Y * view.pitch + PATCH_X) * sizeof(float);
@@ -214,27 +214,27 @@ LAM_KERNEL(TV_NAME, THREADS, tv_pass)
 {
     LAM_SHARED(float4, boards, TV_SHAPE(TV_VECTORS_OF));
     LAM_LOCAL float4 *const inbox = boards + 2 * BOARD + LAM_THREAD;
-    int32_t places[TV_GPU_FUSED + 1]; /* of f and `sum`, for the planes z + 1, z, z - 1 and so on */
+    int32_t places[TV_FUSED + 1]; /* of f and `sum`, for the planes z + 1, z, z - 1 and so on */
 
     const lam_region out = tv_block_region(&p, LAM_BLOCK);
-    const int32_t x = out.x0 - TV_GPU_FUSED + PATCH_X;
-    const int32_t y = out.y0 - TV_GPU_FUSED + PATCH_Y;
-    const int32_t reach = p.is_stack ? 0 : TV_GPU_FUSED, links = p.is_stack ? 0 : p.nz - 1;
+    const int32_t x = out.x0 - TV_FUSED + PATCH_X;
+    const int32_t y = out.y0 - TV_FUSED + PATCH_Y;
+    const int32_t reach = p.is_stack ? 0 : TV_FUSED, links = p.is_stack ? 0 : p.nz - 1;
     const lam_region in = {p.input.x0,
                            p.input.y0,
                            max(out.z0 - reach, 0),
-                           min(out.x1 + TV_GPU_FUSED, p.input.x0 + p.input.pitch),
-                           min(out.y1 + TV_GPU_FUSED, p.input.y0 + p.input.rows),
+                           min(out.x1 + TV_FUSED, p.input.x0 + p.input.pitch),
+                           min(out.y1 + TV_FUSED, p.input.y0 + p.input.rows),
                            min(out.z1 + reach, p.nz)};
     cursor input = cursor_at(LAM_SPAN(float, 0), p.input, out, in.z0, in);
     cursor from = cursor_at(LAM_SPAN(float, 1), p.from, out, in.z0, in);
     from.offset = input.offset; /* as it is anyway; the compiler cannot know */
     cursor to = cursor_at(LAM_SPAN(float, 2), p.to, out, out.z0, out);
 
-    held stages[TV_GPU_FUSED];
-    LAM_UNROLLED (k, TV_GPU_FUSED)
+    held stages[TV_FUSED];
+    LAM_UNROLLED (k, TV_FUSED)
         stages[k].f = stages[k].sum = stages[k].qx = stages[k].qy = stages[k].pz = stages[k].u = zero_patch();
-    LAM_UNROLLED (k, IS_STAGED ? TV_GPU_FUSED + 1 : 0) {
+    LAM_UNROLLED (k, IS_STAGED ? TV_FUSED + 1 : 0) {
         places[k] = (3 + 2 * k) * PATCHES;
         fetch(inbox + places[k], input, p.input_steps, 0, k == 1);
         fetch(inbox + places[k] + PATCHES, from, p.from_steps, TV_SUM, k == 1 && !p.is_first);
@@ -244,8 +244,8 @@ LAM_KERNEL(TV_NAME, THREADS, tv_pass)
     lam_async_wait();
     trade_edges(boards, 1, &s, &s.f, &p_before, &u_after);
 
-    for (int32_t z = in.z0; z < out.z1 + TV_GPU_FUSED; z++) {
-        const bool puts_out = z - TV_GPU_FUSED >= out.z0;
+    for (int32_t z = in.z0; z < out.z1 + TV_FUSED; z++) {
+        const bool puts_out = z - TV_FUSED >= out.z0;
         const bool has_next = z + 1 < in.z1, has_next_state = has_next && !p.is_first;
 
         /* The next plane is on its way while this one is computed. */
@@ -261,9 +261,9 @@ LAM_KERNEL(TV_NAME, THREADS, tv_pass)
             next = load_state(input, p.input_steps, from, p.from_steps, has_next, has_next_state);
         }
         if (puts_out && p.is_last)
-            store(to, p.to_steps, 0, stages[TV_GPU_FUSED - 1].u);
+            store(to, p.to_steps, 0, stages[TV_FUSED - 1].u);
 
-        LAM_UNROLLED (k, TV_GPU_FUSED) {
+        LAM_UNROLLED (k, TV_FUSED) {
             const tv_stage stage = p.stages[k];
             if (IS_STAGED) {
                 s.f = fetched(inbox + places[k + 1]);
@@ -273,11 +273,11 @@ LAM_KERNEL(TV_NAME, THREADS, tv_pass)
             s = update(&stages[k], came, p_before, stage,
                        (uint32_t)(z - k - 1) < (uint32_t)links ? stage.step : 0.0F);
 
-            if (IS_STAGED && k < TV_GPU_FUSED - 1)
+            if (IS_STAGED && k < TV_FUSED - 1)
                 EACH_ROW (r)
                     inbox[places[k + 1] + PATCHES + r * THREADS] = gather(stages[k].sum.at[r]);
 
-            if (k == TV_GPU_FUSED - 1) {
+            if (k == TV_FUSED - 1) {
                 if (puts_out && !p.is_last) {
                     store(to, p.to_steps, TV_SUM, s.sum);
                     store(to, p.to_steps, TV_PX, s.px);
@@ -300,9 +300,9 @@ LAM_KERNEL(TV_NAME, THREADS, tv_pass)
         if (puts_out)
             advance(&to, p.to, p.to_steps);
         if (IS_STAGED) {
-            const int32_t oldest = places[TV_GPU_FUSED];
-            LAM_UNROLLED (k, TV_GPU_FUSED)
-                places[TV_GPU_FUSED - k] = places[TV_GPU_FUSED - k - 1];
+            const int32_t oldest = places[TV_FUSED];
+            LAM_UNROLLED (k, TV_FUSED)
+                places[TV_FUSED - k] = places[TV_FUSED - k - 1];
             places[0] = oldest;
         }
     }

@@ -9,7 +9,9 @@
 
 #include "gpu/view.h"
 
-#define TV_MAX_FUSED 8
+/* Stages a pass. With fewer it is bound by memory; more leave too little of a tile once that fits a GPU's
+ * registers or a core's cache. */
+#define TV_FUSED 4
 
 /* The state's channels. */
 #define TV_PX 0
@@ -42,12 +44,10 @@ typedef struct tv_pass {
     int32_t is_first; /* the state is zero, and span 1 is not read */
     int32_t is_last;  /* write u */
 
-    int32_t count; /* of stages */
-
     /* Tiles cover `out` from column x0, row by row. Those from `whole_tiles` on are cut into `pieces` along
      * z, each a block of its own. */
     int32_t x0, tile_width, tile_height, tiles_across, whole_tiles, pieces;
-    tv_stage stages[TV_MAX_FUSED];
+    tv_stage stages[TV_FUSED];
 } tv_pass;
 
 /* What a block writes. Only along x can it reach outside `out`, to keep its vectors aligned. */

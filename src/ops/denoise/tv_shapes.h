@@ -2,9 +2,7 @@
 #ifndef LAM_OPS_TV_SHAPES_H
 #define LAM_OPS_TV_SHAPES_H
 
-/* With fewer stages a pass is bound by memory; more leave too little of a tile, and do not fit the registers.
- */
-#define TV_GPU_FUSED 4
+#include "ops/denoise/tv_math.h"
 
 /* A block is `lanes` x `bands` threads, each with `rows` rows of four columns. A staged kernel has the next
  * plane copied to shared memory in the background, and keeps f and `sum` there, which frees the registers for
@@ -17,14 +15,14 @@
 #define TV_ROWS_OF(lanes, bands, rows, is_staged) (rows)
 #define TV_IS_STAGED_OF(lanes, bands, rows, is_staged) (is_staged)
 #define TV_THREADS_OF(lanes, bands, rows, is_staged) ((lanes) * (bands))
-#define TV_WIDTH_OF(lanes, bands, rows, is_staged) (4 * (lanes)-2 * TV_GPU_FUSED)
-#define TV_HEIGHT_OF(lanes, bands, rows, is_staged) ((rows) * (bands)-2 * TV_GPU_FUSED)
+#define TV_WIDTH_OF(lanes, bands, rows, is_staged) (4 * (lanes)-2 * TV_FUSED)
+#define TV_HEIGHT_OF(lanes, bands, rows, is_staged) ((rows) * (bands)-2 * TV_FUSED)
 
 /* Shared memory, in 16-byte vectors: two boards for trading edges and then, if staged, planes of the tile:
  * three for the next p, and f and `sum` for the next plane and for each stage. */
 #define TV_BOARD_OF(lanes, bands, rows, is_staged) ((4 + (rows)) * (lanes) * (bands) / 2)
 #define TV_VECTORS_OF(lanes, bands, rows, is_staged)  \
     (2 * TV_BOARD_OF(lanes, bands, rows, is_staged) + \
-     (is_staged) * (3 + 2 * (TV_GPU_FUSED + 1)) * (lanes) * (bands) * (rows))
+     (is_staged) * (3 + 2 * (TV_FUSED + 1)) * (lanes) * (bands) * (rows))
 
 #endif

@@ -7,7 +7,7 @@
 
 /* A block walks through this many planes: on a GPU with four columns to a thread, and on a CPU with a part of
  * some rows. */
-#define MASK_PLANES 16
+#define MASK_PLANES 64
 #define MASK_THREADS 128
 #define MASK_CPU_COLUMNS 1024
 #define MASK_CPU_ROWS 8

@@ -221,14 +221,6 @@ static lam_status spare_bytes(const lam_context *context, int worker, int64_t *b
     return LAM_OK;
 }
 
-static void lower_budget(lam_budget *budget, int64_t bytes, const char *cause)
-{
-    if (bytes < budget->device_bytes) {
-        budget->device_bytes = bytes;
-        budget->cause = cause;
-    }
-}
-
 /* Of the host's budget, a quarter is the source's cache, a quarter the pinned rings or else spills, and half
  * is the workers' own memory where that is the host's, or else spills. */
 static lam_status share_memory(const lam_context *context, lam_run *run, lam_error *err)
@@ -245,10 +237,14 @@ static lam_status share_memory(const lam_context *context, lam_run *run, lam_err
     for (int i = 0; i < workers; i++) {
         int64_t spare;
         LAM_TRY(spare_bytes(context, i, &spare, err));
-        lower_budget(budget, spare, "what is free on the device");
+        budget->is_all_free |= spare < budget->device_bytes;
+        budget->device_bytes = lam_min(budget->device_bytes, spare);
     }
-    if (computes_on_host && (settings->host_memory || !settings->memory))
-        lower_budget(budget, host / 2 / workers, "half of --host-memory, shared among the workers");
+    if (computes_on_host && (settings->host_memory || !settings->memory) &&
+        host / 2 / workers < budget->device_bytes) {
+        budget->host_shares = 2 * workers;
+        budget->device_bytes = host / budget->host_shares;
+    }
 
     run->ring_bytes = host / 4 / workers;
     budget->spill_bytes = computes_on_host ? host / 4 : host / 2;

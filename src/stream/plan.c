@@ -170,9 +170,16 @@ lam_status lam_plan_refuse(const lam_budget *budget, int64_t least_bytes, lam_er
     if (least_bytes == INT64_MAX)
         return lam_fail(err, LAM_ERR_BUDGET,
                         "a step needs more of the volume at once than any device can index");
-    if (budget->cause)
-        return lam_fail(err, LAM_ERR_BUDGET, "this job needs at least %s for each worker, but %s allows %s",
-                        least.text, budget->cause, allowed.text);
+    if (budget->host_shares)
+        return lam_fail(
+            err, LAM_ERR_BUDGET,
+            "the host's budget is too small for this job; the smallest that works is --host-memory %s",
+            lam_bytes_label(least_bytes * budget->host_shares).text);
+    if (budget->is_all_free)
+        return lam_fail(
+            err, LAM_ERR_BUDGET,
+            "this job needs at least %s for each worker, but what is free on the device allows %s",
+            least.text, allowed.text);
     return lam_fail(err, LAM_ERR_BUDGET,
                     "a budget of %s is too small for this job; the smallest that works is --memory %s",
                     allowed.text, least.text);

@@ -196,7 +196,8 @@ static void estimate(lam_tiling *t, const lam_chain *chain, const cut *const cut
     const double claim = budget->devices->is_gpu ? GPU_CLAIM_BYTES_PER_SECOND
                                                  : CPU_CLAIM_BYTES_PER_SECOND * budget->devices->processors;
     /* The CPU has no pipeline to fill, but progress and the journal still move only by strides. */
-    const double fill_and_drain = t->stride_seconds * (budget->devices->is_gpu ? 1 : 0.1);
+    const double fill_and_drain =
+        budget->devices->is_gpu ? t->stride_seconds : fmax(0, t->stride_seconds - 0.25) / 10;
     t->seconds = turns * unit_seconds + fill_and_drain + (double)t->device_bytes / claim;
 
     const int64_t needed = lam_box_voxels(chain->region[0]);

@@ -12,7 +12,8 @@ typedef struct lam_budget {
     int workers;
     int threads; /* host threads, for all workers together */
     int64_t device_bytes;
-    const char *cause;       /* what holds that below the figure asked for, or NULL */
+    bool is_all_free;        /* the device has no more than that to spare */
+    int host_shares;         /* if the host's budget is what limits it: by how much that is larger */
     int64_t spill_bytes;     /* host memory for what waits between sweeps; more goes to a file */
     const atomic_bool *stop; /* optional: ends the planning, which can take long for thousands of parts */
 } lam_budget;

@@ -359,3 +359,25 @@ def test_the_examples(lamella, volume):
 
     want = 20 * np.log10(np.ptp(volume) / np.sqrt(np.mean((result - volume) ** 2)))
     assert float(run_example("psnr", "in.mrc", "out.mrc").split()[0]) == pytest.approx(want, abs=0.051)
+
+
+def test_a_small_host_budget_is_refused_naming_one_that_works(lamella):
+    job = [
+        "phantom",
+        "out.mrc",
+        "--size",
+        "80",
+        "--backend",
+        "cpu",
+        "--devices",
+        "0,0",
+        "+",
+        "denoise",
+        "--weight",
+        "1",
+        "--iterations",
+        "7",
+    ]
+    *_, option, least = lamella.fails(*job, "--host-memory", "1M").split()
+    assert option == "--host-memory"
+    lamella(*job, option, least)

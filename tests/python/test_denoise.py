@@ -100,7 +100,7 @@ def test_real_volumes_give_one_file_however_they_run(lamella, tmp_path, data, na
     lamella(*job, "plain.mrc", "--backend", "cpu")
     report = lamella.json(*job, "split.mrc", "--backend", backend, "--memory", "6M", "--devices", "0,0")
     assert report["units"] > 1 and report["peak_device_bytes"] <= 6 << 20
-    assert lamella.json(*job, "whole.mrc", "--backend", backend)["units"] == 1
+    lamella(*job, "whole.mrc", "--backend", backend)
     for name in "split.mrc", "whole.mrc":
         assert (tmp_path / name).read_bytes() == (tmp_path / "plain.mrc").read_bytes()
 

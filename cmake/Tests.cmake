@@ -32,7 +32,7 @@ foreach(source IN LISTS tests)
     set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
     add_dependencies(c_tests ${name})
     add_test(NAME ${name} COMMAND ${name})
-    set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT LOCPATH=${locales})
+    set_tests_properties(${name} PROPERTIES TIMEOUT 600)
 endforeach()
 
 # A stand-in for NVIDIA's driver. It is compiled against the toolkit's headers, which so judge our declarations.
@@ -45,6 +45,9 @@ if(nvcc)
     target_link_options(test_cuda PRIVATE -Wl,--disable-new-dtags) # ahead of a real one in LD_LIBRARY_PATH
 endif()
 target_compile_definitions(test_cuda PRIVATE ${cuda_definitions})
+
+# Not for all: with LOCPATH set, glibc leaks in the newlocale() that one of HDF5's libraries calls.
+set_tests_properties(test_locale PROPERTIES ENVIRONMENT LOCPATH=${locales})
 
 foreach(symbol pread64 pwrite64 fsync fdatasync malloc calloc strdup)
     target_link_options(test_faults PRIVATE LINKER:--wrap=${symbol})

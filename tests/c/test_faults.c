@@ -130,7 +130,7 @@ static bool strike_device(sim_call kind, int64_t nth, sim_fault fault)
     lam_error err;
     const lam_status status = lam_job_run(job, &err);
     const bool has_struck = sim_has_struck(sim);
-    sim_inject(sim, kind, INT64_MAX, fault);
+    sim_inject(sim, kind, INT32_MAX, fault); /* that is, never */
     if (has_struck) {
         if (status != LAM_ERR_DEVICE && status != LAM_ERR_MEMORY)
             fail_msg("%s %d gave status %d: %s", sim_call_name(kind), (int)nth, status,

@@ -51,7 +51,7 @@ static lam_job *small_job(lam_context *context, const char *output)
     lam_error err;
     trial_set(context, "devices", "0,0");
     trial_set(context, "threads", "4");
-    trial_set(context, "memory", "500K");
+    trial_set(context, "memory", "190K");
     lam_job *job = trial_job(context, "denoise iterations=7", NULL);
     assert_ok(lam_job_read_file(job, "in.mrc", &err));
     assert_ok(lam_job_write_file(job, output, &err));
@@ -61,7 +61,7 @@ static lam_job *small_job(lam_context *context, const char *output)
 static void make_files(void)
 {
     lam_error err;
-    const lam_array input = trial_array((int64_t[]){40, 40, 24}, LAM_F32, &(uint64_t){1});
+    const lam_array input = trial_array((int64_t[]){14, 34, 12}, LAM_F32, &(uint64_t){1});
     lam_context *context = trial_context(trial_backend("cpu"));
     lam_job *job = trial_job(context, "", &input);
     assert_ok(lam_job_write_file(job, "in.mrc", &err));

@@ -1,5 +1,6 @@
 /* The harness that every operation goes through: random shapes, types, budgets, workers and regions, against
- * the unsplit result. LAMELLA_TEST_SEED and LAMELLA_TEST_CASES choose other and more cases. */
+ * the unsplit result. LAMELLA_TEST_SEED and LAMELLA_TEST_CASES choose other cases, and how many an operation.
+ */
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -264,13 +265,14 @@ static void run_case(const lam_op_class *type, const lam_backend *backend, uint6
     free(part.data);
 }
 
-/* Every operation, and then none: a conversion. A NULL back end is the simulator. */
-static coverage run_cases(const lam_backend *backend, int cases)
+/* Every operation, and then none: a conversion. A NULL back end is the simulator, which gets all of every 120
+ * cases; a real one gets `share`. */
+static coverage run_cases(const lam_backend *backend, int share)
 {
     const char *seed = getenv("LAMELLA_TEST_SEED"), *count = getenv("LAMELLA_TEST_CASES");
     coverage seen = {0};
     for (int op = 0; op == 0 || lam_ops[op - 1]; op++)
-        for (int i = 0; i < (count ? strtol(count, NULL, 10) : cases); i++)
+        for (int i = 0; i < lam_div_up((count ? strtol(count, NULL, 10) : 120) * share, 120); i++)
             run_case(lam_ops[op], backend, (seed ? strtoull(seed, NULL, 10) : 1) + i, &seen);
     return seen;
 }

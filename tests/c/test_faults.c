@@ -51,7 +51,7 @@ static lam_job *small_job(lam_context *context, const char *output)
     lam_error err;
     trial_set(context, "devices", "0,0");
     trial_set(context, "threads", "4");
-    trial_set(context, "memory", "190K");
+    trial_set(context, "memory", "150K");
     lam_job *job = trial_job(context, "denoise iterations=7", NULL);
     assert_ok(lam_job_read_file(job, "in.mrc", &err));
     assert_ok(lam_job_write_file(job, output, &err));

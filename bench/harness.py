@@ -24,7 +24,7 @@ class Run:
     """One run of the command, start-up and exit included."""
 
     seconds: float
-    resident_bytes: int  # the peak of anonymous, pinned and mapped pages together
+    resident_bytes: int  # the peak of all mapped pages; never below this script's own
     report: dict[str, Any]
 
 

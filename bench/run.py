@@ -188,13 +188,18 @@ def errors(b: Bench) -> None:
 
 
 def digest(path: Path) -> str:
-    """Of pieces that are hashed side by side."""
-    data = np.memmap(path, mode="r")
-    with ThreadPoolExecutor() as pool:
-        pieces = pool.map(
-            lambda at: hashlib.sha1(data[at : at + GIB // 4].data).digest(), range(0, len(data), GIB // 4)
-        )
-        return hashlib.sha1(b"".join(pieces)).hexdigest()
+    """Of small pieces, hashed side by side. Mapping the file would raise the peak that later runs inherit."""
+    piece = 1 << 20
+    with path.open("rb") as file, ThreadPoolExecutor(8) as pool:
+        starts = range(0, path.stat().st_size, 256 * piece)
+
+        def hash_run(start: int) -> bytes:
+            run = hashlib.sha1()
+            for at in range(start, start + 256 * piece, piece):
+                run.update(os.pread(file.fileno(), piece, at))
+            return run.digest()
+
+        return hashlib.sha1(b"".join(pool.map(hash_run, starts))).hexdigest()
 
 
 def large(b: Bench) -> None:

@@ -47,7 +47,7 @@ endif()
 target_compile_definitions(test_cuda PRIVATE ${cuda_definitions})
 
 # Not for all: with LOCPATH set, glibc leaks in the newlocale() that one of HDF5's libraries calls.
-set_tests_properties(test_locale test_fft PROPERTIES ENVIRONMENT LOCPATH=${locales})
+set_tests_properties(test_locale test_text test_fft PROPERTIES ENVIRONMENT LOCPATH=${locales})
 
 foreach(symbol pread64 pwrite64 fsync fdatasync malloc calloc strdup)
     target_link_options(test_faults PRIVATE LINKER:--wrap=${symbol})

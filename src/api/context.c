@@ -178,8 +178,9 @@ static bool is_light(const lam_context *context, const lam_goal *goal)
 static lam_status start_auto(lam_context *context, const lam_goal *goal, const lam_notices *notices,
                              lam_error *err)
 {
-    context->is_provisional = is_light(context, goal);
-    for (int i = 0; !is_light(context, goal) && lam_backend_at(i + 1); i++) {
+    const bool suits_cpu = is_light(context, goal);
+    context->is_provisional = suits_cpu;
+    for (int i = 0; !suits_cpu && lam_backend_at(i + 1); i++) {
         const lam_backend *backend = lam_backend_at(i);
         lam_device_info found[LAM_MAX_DEVICES];
         int count;

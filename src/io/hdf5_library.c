@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/library.h"
+
 struct lam_hdf5_library lam_h5;
 
 static char load_failure[512];
@@ -20,23 +22,14 @@ static void *saved_printer_data;
 
 static void load(void)
 {
-    static const struct {
-        const char *name;
-        void *pointer;
-    } symbols[] = {LAM_HDF5_FUNCTIONS(FUNCTION) LAM_HDF5_CONSTANTS(CONSTANT)};
+    static const lam_symbol symbols[] = {LAM_HDF5_FUNCTIONS(FUNCTION) LAM_HDF5_CONSTANTS(CONSTANT)};
 
     void *library = dlopen(LAM_HDF5_FOLDER "/" LAM_HDF5_SONAME, RTLD_LAZY | RTLD_LOCAL);
     if (!library)
         library = dlopen(LAM_HDF5_SONAME, RTLD_LAZY | RTLD_LOCAL);
-    for (int i = 0; i < LAM_COUNT(symbols); i++) {
-        void *address = library ? dlsym(library, symbols[i].name) : NULL;
-        if (!address) {
-            lam_format(load_failure, sizeof load_failure, "%s", dlerror());
-            return;
-        }
-        memcpy(symbols[i].pointer, &address, sizeof address);
-    }
-    if (lam_h5.open() < 0)
+    if (!library || lam_library_bind(library, symbols, LAM_COUNT(symbols)))
+        lam_format(load_failure, sizeof load_failure, "%s", dlerror());
+    else if (lam_h5.open() < 0)
         lam_format(load_failure, sizeof load_failure, "it does not start");
 }
 

@@ -5,9 +5,10 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "io/path.h"
 
 static void folder_of(const char *path, char folder[PATH_MAX])
 {
@@ -18,8 +19,7 @@ static void folder_of(const char *path, char folder[PATH_MAX])
 
 lam_status lam_side_file_check(const char *path, const char *extension, bool force, lam_error *err)
 {
-    const char *dot = strrchr(path, '.');
-    if (!dot || strcasecmp(dot, extension) != 0)
+    if (!lam_path_has_extension(path, extension))
         return lam_fail(err, LAM_ERR_USAGE, "%s: this name must end in %s", path, extension);
 
     struct stat status;

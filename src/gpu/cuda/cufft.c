@@ -2,9 +2,9 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 
+#include "core/library.h"
 #include "gpu/cuda/cuda.h"
 #include "gpu/fft_engine.h"
-#include "gpu/library.h"
 
 enum {
     CUFFT_SUCCESS = 0,

@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
-#include "gpu/library.h"
+#include "core/library.h"
 
 struct lam_opencl_loader lam_opencl;
 static lam_error load_error;

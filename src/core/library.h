@@ -1,6 +1,6 @@
 /* Drivers and libraries that are loaded at run time, so that one binary starts anywhere. */
-#ifndef LAM_GPU_LIBRARY_H
-#define LAM_GPU_LIBRARY_H
+#ifndef LAM_CORE_LIBRARY_H
+#define LAM_CORE_LIBRARY_H
 
 #include <stddef.h>
 

@@ -8,7 +8,8 @@ lam_op *lam_op_create(const lam_op_class *type)
     lam_op *op = calloc(1, type->size);
     if (op) {
         op->type = type;
-        lam_options_init(type->options, op);
+        if (type->options)
+            lam_options_init(type->options, op);
     }
     return op;
 }
@@ -23,7 +24,7 @@ lam_status lam_op_prepare(lam_op *op, const lam_volume *in, lam_error *err)
 {
     op->in = op->out = in ? *in : (lam_volume){0};
     op->out.dtype = LAM_F32;
-    op->in_channels = op->out_channels = op->max_parts = 1;
+    op->in_channels = op->out_channels = op->max_parts = op->plane_grain = 1;
     op->spacing[LAM_X] = op->spacing[LAM_Y] = op->spacing[LAM_Z] = 1;
     LAM_TRY(op->type->prepare(op, err));
     if (lam_volume_check_size(op->out.size, op->type->name, err) == LAM_OK)

@@ -12,6 +12,9 @@
 #include "gpu/window.h"
 
 typedef struct lam_op lam_op;
+struct lam_source;
+
+#define LAM_MAX_OPERANDS 2
 
 /* What an operation must know of its input before the run. It is pulled through the steps before, and so is
  * asked for by shape alone: the plan has to allow for it. */
@@ -42,6 +45,7 @@ typedef struct lam_call {
     lam_span scratch;     /* keeps its contents from one call of a march to the next */
     lam_span table;       /* op->table on the device, if there is one */
     lam_texture *texture; /* the same, where one was asked for and the device can hold it; else NULL */
+    lam_span operands[LAM_MAX_OPERANDS]; /* `out` of each, as packed floats; a NULL buffer if there is none */
     lam_queue *queue;
     const lam_device_info *device;
 } lam_call;
@@ -50,9 +54,12 @@ typedef struct lam_op_class {
     const char *name;
     const char *summary, *help; /* one line; a paragraph or two */
     const char *overflow_cure;  /* optional: what to do if a result is not finite */
-    const lam_option *options;  /* offsets into the operation's struct, which starts with a lam_op */
-    size_t size;                /* of that struct */
-    bool carries_state;         /* run() is also called for input that completes no output yet */
+    const lam_option
+        *options;       /* offsets into the operation's struct, which starts with a lam_op; may be NULL */
+    size_t size;        /* of that struct */
+    bool carries_state; /* run() is also called for input that completes no output yet */
+
+    bool accumulates; /* see divide() */
 
     /* Checks the options against op->in and completes op->out, which starts as a float copy of it. */
     lam_status (*prepare)(lam_op *op, lam_error *err);
@@ -80,7 +87,11 @@ typedef struct lam_op_class {
 
     /* Optional, for an operation whose reach or state can outgrow a device. It then runs as several parts in
      * turn, each with the whole of the last one's output, which waits on the host. divide() turns a bytewise
-     * copy of the operation into part `index` of `count`, for any count from 2 to op->max_parts. */
+     * copy of the operation into part `index` of `count`, for any count from 2 to op->max_parts.
+     *
+     * The parts of one that accumulates all read the operation's input instead, each the share that its
+     * need() names. Each but the first gets the output of the one before as operand 0, and carries its sums
+     * on. */
     void (*divide)(lam_op *part, int index, int count);
 
     /* Optional. Adds to the report what the options do not show. Returns false when out of memory. */
@@ -110,6 +121,10 @@ struct lam_op {
     int in_channels, out_channels; /* 1, except between parts */
     double spacing[3];             /* how many input voxels one of the output spans; 1 unless set */
     int max_parts;
+    int plane_grain; /* its kernels waste least on planes that start and end on multiples of this */
+
+    /* Optional, and borrowed: float volumes of the output's size, which it reads voxel for voxel. */
+    struct lam_source *operands[LAM_MAX_OPERANDS];
     lam_inquiry inquiry;
     lam_table table;
     bool uses_fft; /* so it needs the back end's FFT library, and its last bits depend on the device */

@@ -1,5 +1,7 @@
 #include "support/trial.h"
 
+#include "stream/measure.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -129,6 +131,35 @@ lam_array trial_run(lam_context *context, const char *chain, const lam_array *in
     assert_ok(lam_job_write_array(job, &output, &err));
     assert_ok(lam_job_run(job, &err));
     lam_job_destroy(job);
+    return output;
+}
+
+lam_array trial_run_ops(lam_context *context, lam_op **ops, int count, const lam_array *input)
+{
+    lam_error err;
+    lam_run run = {.stop = &(atomic_bool){false}, .scratch_dir = "/tmp", .lock = PTHREAD_MUTEX_INITIALIZER};
+    assert_ok(lam_source_open_array(input, &run.input, &err));
+    const lam_volume *volume = &run.input->volume;
+    for (int i = 0; i < count; volume = &ops[i++]->out)
+        assert_ok(lam_op_prepare(ops[i], volume, &err));
+    const lam_goal goal = {(const lam_op *const *)ops, count, input->dtype, LAM_F32,
+                           lam_box_of(volume->size),   {1, 1}};
+    const lam_array output = trial_array(volume->size, LAM_F32, &(uint64_t){0});
+
+    lam_plan plan;
+    lam_sink *sink;
+    assert_ok(lam_sink_create_array(&output, &sink, &err));
+    assert_ok(lam_context_start(context, &goal, &run, &err));
+    assert_ok(lam_run_measure(&run, ops, count, &err));
+    assert_ok(lam_plan_create(&plan, &goal, &run.budget, &err));
+    assert_ok(lam_run_plan(&run, &plan, sink, &err));
+    assert_ok(lam_sink_commit(sink, &err));
+
+    lam_sink_close(sink, false);
+    lam_plan_release(&plan);
+    lam_source_close(run.input);
+    for (int i = 0; i < count; i++)
+        lam_op_destroy(ops[i]);
     return output;
 }
 

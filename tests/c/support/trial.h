@@ -26,6 +26,10 @@ void trial_shapes(const lam_job *job, int64_t size[3], const lam_box *out, lam_b
 /* Runs the chain to a new float array, or fails the test. */
 lam_array trial_run(lam_context *context, const char *chain, const lam_array *input);
 
+/* Prepares operations that no job can name, runs them to a new float array and destroys them, or fails the
+ * test. */
+lam_array trial_run_ops(lam_context *context, lam_op **ops, int count, const lam_array *input);
+
 /* The budget that the job's refusal names as the smallest. */
 int64_t trial_least_budget(lam_job *job);
 

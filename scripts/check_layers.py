@@ -8,11 +8,12 @@ from pathlib import Path
 # The folders of src/ whose headers each one may include, besides its own and the public header.
 BELOW = {
     "cli": set(),
-    "api": {"ct", "ops", "stream", "io", "gpu", "core"},
-    "ct": {"ops", "stream", "io", "gpu", "core"},
+    "api": {"ct", "ops", "stream", "io", "codec", "gpu", "core"},
+    "ct": {"ops", "stream", "io", "codec", "gpu", "core"},
     "ops": {"stream", "gpu", "core"},
-    "stream": {"io", "gpu", "core"},
-    "io": {"core"},
+    "stream": {"io", "codec", "gpu", "core"},
+    "io": {"codec", "core"},
+    "codec": {"gpu", "core"},
     "gpu": {"core"},
     "core": set(),
 }

@@ -62,6 +62,7 @@ lam_status lam_sink_check(const char *path, const lam_volume *volume, const lam_
     lam_sink *planned;
     LAM_TRY(open_output(path, volume, params, false, &planned, err));
     *described = (lam_sink){NULL, path, planned->volume, {planned->grain[0], planned->grain[1]}};
+    described->pyramid = planned->pyramid;
     lam_sink_close(planned, false);
     return LAM_OK;
 }
@@ -96,6 +97,34 @@ lam_status lam_sink_write(lam_sink *sink, lam_box box, const void *voxels, lam_e
         sink->tap.see(sink->tap.user, box, voxels);
     sink->voxels_taken += lam_box_voxels(box);
     return LAM_OK;
+}
+
+static lam_status check_level(const lam_sink *sink, int level, lam_box box, lam_error *err)
+{
+    const lam_pyramid *pyramid = &sink->pyramid;
+    if (!pyramid->takes_blocks || level < 0 || level >= pyramid->count ||
+        !lam_box_contains(lam_box_of(pyramid->levels[level].size), box))
+        return lam_fail(err, LAM_ERR_INTERNAL, "%s: a box is outside level %d", sink->name, level);
+    return LAM_OK;
+}
+
+lam_status lam_sink_write_blocks(lam_sink *sink, int level, lam_box box, const void *blocks, int64_t bytes,
+                                 lam_error *err)
+{
+    if (lam_box_is_empty(box))
+        return LAM_OK;
+    LAM_TRY(check_level(sink, level, box, err));
+    LAM_TRY(sink->type->write_blocks(sink, level, box, blocks, bytes, err));
+    sink->voxels_taken += level == 0 ? lam_box_voxels(box) : 0;
+    return LAM_OK;
+}
+
+lam_status lam_sink_write_level(lam_sink *sink, int level, lam_box box, const void *voxels, lam_error *err)
+{
+    if (lam_box_is_empty(box))
+        return LAM_OK;
+    LAM_TRY(check_level(sink, level, box, err));
+    return sink->type->write_level(sink, level, box, voxels, err);
 }
 
 lam_status lam_sink_mark_done(lam_sink *sink, lam_box box, lam_error *err)

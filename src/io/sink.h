@@ -5,6 +5,7 @@
 #ifndef LAM_IO_SINK_H
 #define LAM_IO_SINK_H
 
+#include "io/pyramid.h"
 #include "io/source.h"
 
 typedef struct lam_sink lam_sink;
@@ -17,6 +18,9 @@ typedef struct lam_sink_class {
     lam_status (*adopt)(lam_sink *sink, lam_box box, lam_error *err);
     lam_status (*commit)(lam_sink *sink, lam_error *err);
     bool (*close)(lam_sink *sink, bool keep_progress);
+    lam_status (*write_blocks)(lam_sink *sink, int level, lam_box box, const void *blocks, int64_t bytes,
+                               lam_error *err);
+    lam_status (*write_level)(lam_sink *sink, int level, lam_box box, const void *voxels, lam_error *err);
 } lam_sink_class;
 
 struct lam_sink {
@@ -26,7 +30,29 @@ struct lam_sink {
     int64_t grain[2];  /* in x and y, a box starts and ends on a multiple of this, or at the volume's edge */
     _Atomic int64_t voxels_taken; /* starts at zero; the functions below keep it */
     lam_tap tap;
+    lam_pyramid pyramid;
 };
+
+typedef enum lam_zarr_version {
+    LAM_ZARR_AUTO, /* 0.5 if there is a shard shape, else 0.4 */
+    LAM_ZARR_0_4,
+    LAM_ZARR_0_5,
+} lam_zarr_version;
+
+typedef enum lam_zarr_codec {
+    LAM_CODEC_AUTO, /* huffman, but zstd for each tile in which that leaves many repeats */
+    LAM_CODEC_HUFFMAN,
+    LAM_CODEC_ZSTD,
+    LAM_CODEC_LZ4,
+} lam_zarr_codec;
+
+/* All zero selects the defaults, and is all that other formats accept. */
+typedef struct lam_zarr_params {
+    int64_t chunk[3], shard[3]; /* the first alone serves all axes */
+    int levels;
+    lam_zarr_version version;
+    lam_zarr_codec codec;
+} lam_zarr_params;
 
 typedef struct lam_sink_params {
     bool force;              /* replace an existing file */
@@ -36,6 +62,9 @@ typedef struct lam_sink_params {
     const char *recipe;      /* all options that decide the voxels, as one line; may be NULL */
     lam_notices notices;
     int deflate_level; /* 1 to 9 compresses HDF5 output; other formats refuse it */
+    int keep_bits;     /* what the voxels come rounded to, for the metadata and the pyramid; 0 for all */
+    lam_zarr_params zarr;
+    int64_t cache_bytes; /* the most host memory for what comes before its turn; 0 for a default */
 } lam_sink_params;
 
 /* Finds all that would stop lam_sink_create(), and touches nothing. Fills `described` but for `type`. */
@@ -52,13 +81,28 @@ lam_status lam_sink_create_array(const lam_array *array, lam_sink **out, lam_err
 /* `voxels` is packed, x fastest, in this machine's byte order. */
 lam_status lam_sink_write(lam_sink *sink, lam_box box, const void *voxels, lam_error *err);
 
+/* A store makes all its levels from what lam_sink_write() brings. If `pyramid.takes_blocks` is set, a caller
+ * may do the first n >= 1 levels of a region itself: it gives those to lam_sink_write_blocks(), and level n,
+ * if there is one, to lam_sink_write_level(). Such a region is made of whole tiles of each of the n levels,
+ * and of whole voxels of level n, but for the volume's edges. Neither function calls the tap.
+ *
+ * `box` is in the level's own voxels, and is made of tiles of one chunk, cut off at the level's edge. Their
+ * blocks follow one another, band by band and then plane by plane. Each is a 32-bit length and that many
+ * bytes: a zstd frame of the tile's byte planes, or, if and only if the length is the tile's, those planes
+ * themselves. Blocks that come in their chunk's order go straight to its file; others are copied and wait. */
+lam_status lam_sink_write_blocks(lam_sink *sink, int level, lam_box box, const void *blocks, int64_t bytes,
+                                 lam_error *err);
+
+/* As lam_sink_write(), for any box of a level above 0. The store makes the coarser ones from it. */
+lam_status lam_sink_write_level(lam_sink *sink, int level, lam_box box, const void *voxels, lam_error *err);
+
 /* Says that all of `box` has been written, so that a later run can resume from it. Safe in any thread. */
 lam_status lam_sink_mark_done(lam_sink *sink, lam_box box, lam_error *err);
 
 /* How many of the box's first planes an interrupted run left complete. */
 int64_t lam_sink_planes_held(const lam_sink *sink, lam_box box);
 
-/* Stands in for lam_sink_write() on a box that is held. */
+/* Stands in for lam_sink_write() on a box that is held. A store then sees to all its levels. */
 lam_status lam_sink_adopt(lam_sink *sink, lam_box box, lam_error *err);
 
 /* Completes, flushes and names the output. Refuses unless as many voxels came as the volume has. */

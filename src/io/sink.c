@@ -102,19 +102,19 @@ lam_status lam_sink_write(lam_sink *sink, lam_box box, const void *voxels, lam_e
 static lam_status check_level(const lam_sink *sink, int level, lam_box box, lam_error *err)
 {
     const lam_pyramid *pyramid = &sink->pyramid;
-    if (!pyramid->takes_blocks || level < 0 || level >= pyramid->count ||
-        !lam_box_contains(lam_box_of(pyramid->levels[level].size), box))
+    if (level < 0 || level >= pyramid->levels ||
+        !lam_box_contains(lam_box_of(pyramid->level[level].size), box))
         return lam_fail(err, LAM_ERR_INTERNAL, "%s: a box is outside level %d", sink->name, level);
     return LAM_OK;
 }
 
-lam_status lam_sink_write_blocks(lam_sink *sink, int level, lam_box box, const void *blocks, int64_t bytes,
+lam_status lam_sink_write_pieces(lam_sink *sink, int level, lam_box box, const void *pieces, int64_t bytes,
                                  lam_error *err)
 {
     if (lam_box_is_empty(box))
         return LAM_OK;
     LAM_TRY(check_level(sink, level, box, err));
-    LAM_TRY(sink->type->write_blocks(sink, level, box, blocks, bytes, err));
+    LAM_TRY(sink->type->write_pieces(sink, level, box, pieces, bytes, err));
     sink->voxels_taken += level == 0 ? lam_box_voxels(box) : 0;
     return LAM_OK;
 }

@@ -5,7 +5,7 @@
 #ifndef LAM_IO_SINK_H
 #define LAM_IO_SINK_H
 
-#include "io/pyramid.h"
+#include "codec/pyramid.h"
 #include "io/source.h"
 
 typedef struct lam_sink lam_sink;
@@ -18,7 +18,7 @@ typedef struct lam_sink_class {
     lam_status (*adopt)(lam_sink *sink, lam_box box, lam_error *err);
     lam_status (*commit)(lam_sink *sink, lam_error *err);
     bool (*close)(lam_sink *sink, bool keep_progress);
-    lam_status (*write_blocks)(lam_sink *sink, int level, lam_box box, const void *blocks, int64_t bytes,
+    lam_status (*write_pieces)(lam_sink *sink, int level, lam_box box, const void *pieces, int64_t bytes,
                                lam_error *err);
     lam_status (*write_level)(lam_sink *sink, int level, lam_box box, const void *voxels, lam_error *err);
 } lam_sink_class;
@@ -30,7 +30,11 @@ struct lam_sink {
     int64_t grain[2];  /* in x and y, a box starts and ends on a multiple of this, or at the volume's edge */
     _Atomic int64_t voxels_taken; /* starts at zero; the functions below keep it */
     lam_tap tap;
+
+    /* For a store of compressed chunks. Other outputs have no levels. */
     lam_pyramid pyramid;
+    _Atomic int64_t stored_bytes; /* of all its chunks, but for those that an interrupted run left */
+    _Atomic int64_t host_blocks;  /* that libblosc encoded */
 };
 
 typedef enum lam_zarr_version {
@@ -40,7 +44,7 @@ typedef enum lam_zarr_version {
 } lam_zarr_version;
 
 typedef enum lam_zarr_codec {
-    LAM_CODEC_AUTO, /* huffman, but zstd for each tile in which that leaves many repeats */
+    LAM_CODEC_AUTO, /* huffman, but zstd for repetitive blocks */
     LAM_CODEC_HUFFMAN,
     LAM_CODEC_ZSTD,
     LAM_CODEC_LZ4,
@@ -81,16 +85,15 @@ lam_status lam_sink_create_array(const lam_array *array, lam_sink **out, lam_err
 /* `voxels` is packed, x fastest, in this machine's byte order. */
 lam_status lam_sink_write(lam_sink *sink, lam_box box, const void *voxels, lam_error *err);
 
-/* A store makes all its levels from what lam_sink_write() brings. If `pyramid.takes_blocks` is set, a caller
- * may do the first n >= 1 levels of a region itself: it gives those to lam_sink_write_blocks(), and level n,
- * if there is one, to lam_sink_write_level(). Such a region is made of whole tiles of each of the n levels,
- * and of whole voxels of level n, but for the volume's edges. Neither function calls the tap.
+/* A store makes all its levels from what lam_sink_write() brings. A caller may instead encode the first n
+ * levels of a region itself, and then gives level n, if there is one, to lam_sink_write_level(). Such a
+ * region is made of whole blocks of each of the n levels, and of whole voxels of level n, but for the
+ * volume's edges. Neither function calls the tap.
  *
- * `box` is in the level's own voxels, and is made of tiles of one chunk, cut off at the level's edge. Their
- * blocks follow one another, band by band and then plane by plane. Each is a 32-bit length and that many
- * bytes: a zstd frame of the tile's byte planes, or, if and only if the length is the tile's, those planes
- * themselves. Blocks that come in their chunk's order go straight to its file; others are copied and wait. */
-lam_status lam_sink_write_blocks(lam_sink *sink, int level, lam_box box, const void *blocks, int64_t bytes,
+ * `box` is in the level's own voxels, and is made of blocks of one chunk, cut off at the level's edge. Their
+ * pieces (codec/block.h) follow one another, band by band and then plane by plane. Those that come in their
+ * chunk's order go straight to its file; others are copied and wait. */
+lam_status lam_sink_write_pieces(lam_sink *sink, int level, lam_box box, const void *pieces, int64_t bytes,
                                  lam_error *err);
 
 /* As lam_sink_write(), for any box of a level above 0. The store makes the coarser ones from it. */

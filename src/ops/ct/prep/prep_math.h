@@ -1,0 +1,79 @@
+/* The functions that preparation needs, with the same bits on every back end, and how its kernels share out a
+ * box. */
+#ifndef LAM_OPS_CT_PREP_PREP_MATH_H
+#define LAM_OPS_CT_PREP_PREP_MATH_H
+
+#include "gpu/view.h"
+
+#ifndef LAM_GLOBAL
+#define LAM_GLOBAL
+#define LAM_UNROLLED(index, count) _Pragma("GCC unroll 16") for (int index = 0; index < (count); index++)
+#endif
+
+#define PREP_THREADS 128
+
+LAM_INLINE int32_t prep_min(int32_t a, int32_t b)
+{
+    return a < b ? a : b;
+}
+
+LAM_INLINE int32_t prep_max(int32_t a, int32_t b)
+{
+    return a > b ? a : b;
+}
+
+LAM_INLINE float prep_abs(float value)
+{
+    return lam_bits_float(lam_float_bits(value) & 0x7fffffffU);
+}
+
+LAM_INLINE float prep_clamp(float value, float lo, float hi)
+{
+    return lam_fmin(lam_fmax(value, lo), hi);
+}
+
+LAM_INLINE float prep_lerp(float a, float b, float t)
+{
+    return lam_fma(t, b - a, a);
+}
+
+/* 1 / x within an ulp, from 1e-37 to 1e37. Negating the exponent's bits gives a guess within 5%. */
+LAM_INLINE float prep_reciprocal(float x)
+{
+    const float guess = lam_bits_float(0x7ef311c7U - lam_float_bits(x)), e = lam_fma(-x, guess, 1.0F);
+    const float better = lam_fma(guess, lam_fma(e, e, e), guess);
+    return lam_fma(better, lam_fma(-x, better, 1.0F), better);
+}
+
+/* -log(x) within 2 ulps, for normal x > 0, which is 2^n (1 + f) with |f| <= 1/3. The polynomial is minimax. */
+LAM_INLINE float prep_minus_log(float x)
+{
+    const uint32_t shifted = lam_float_bits(x) + (0x3f800000U - 0x3f2aaaabU);
+    const float f = lam_bits_float((shifted & 0x007fffffU) + 0x3f2aaaabU) - 1.0F;
+    float sum = lam_fma(lam_fma(lam_fma(0.143742114F, f, -0.153727233F), f, 0.139209017F), f, -0.164193541F);
+    sum = lam_fma(lam_fma(lam_fma(sum, f, 0.200160608F), f, -0.250075996F), f, 0.333331048F);
+    sum = lam_fma(lam_fma(sum, f, -0.499999404F) * f, f, f);
+    return lam_fma((float)(127 - (int32_t)(shifted >> 23)), 0.693147182F, -sum);
+}
+
+/* A box in tiles, one to a block. A tile lies in one plane. */
+typedef struct prep_grid {
+    lam_region box;
+    int32_t width, height; /* of a tile */
+    int32_t across, down;  /* the tiles in a plane */
+} prep_grid;
+
+LAM_INLINE lam_region prep_tile(const prep_grid *grid, uint32_t block)
+{
+    const uint32_t line = block / (uint32_t)grid->across;
+    lam_region tile;
+    tile.x0 = grid->box.x0 + (int32_t)(block % (uint32_t)grid->across) * grid->width;
+    tile.y0 = grid->box.y0 + (int32_t)(line % (uint32_t)grid->down) * grid->height;
+    tile.z0 = grid->box.z0 + (int32_t)(line / (uint32_t)grid->down);
+    tile.x1 = prep_min(tile.x0 + grid->width, grid->box.x1);
+    tile.y1 = prep_min(tile.y0 + grid->height, grid->box.y1);
+    tile.z1 = tile.z0 + 1;
+    return tile;
+}
+
+#endif

@@ -132,7 +132,9 @@ static int64_t rows_to_live(const detector *d, int64_t x, int64_t row, int64_t s
 /* Less is better: a gap to bridge, or else a distance to carry one value over. */
 static int64_t badness(way w)
 {
-    return w.before && w.after ? w.before + w.after : w.before || w.after ? 8 * (w.before + w.after) : INT64_MAX;
+    return w.before && w.after   ? w.before + w.after
+           : w.before || w.after ? 8 * (w.before + w.after)
+                                 : INT64_MAX;
 }
 
 static void write_way(lam_fields *fields, const detector *d, int64_t x, int64_t row, way along_row)
@@ -169,8 +171,9 @@ static lam_status survey(lam_fields *fields, const detector *d, lam_error *err)
     write_ways(fields, d);
     if (fields->level > 0 && fields->dead_pixels < d->rows * d->columns)
         return LAM_OK;
-    return lam_fail(err, LAM_ERR_DATA,
-                    "a flat is nowhere brighter than the dark; check --flat and --dark, which may be swapped");
+    return lam_fail(
+        err, LAM_ERR_DATA,
+        "a flat is nowhere brighter than the dark; check --flat and --dark, which may be swapped");
 }
 
 lam_status lam_fields_make(lam_fields *fields, const lam_normalize_params *params, const int64_t size[3],

@@ -64,7 +64,8 @@ LAM_INLINE float normalize_transmission(float signal, float beam)
 LAM_INLINE bool normalize_outshines(const normalize_params *p, float signal, float other)
 {
     const float excess = signal - other;
-    return (p->zingers > 0.0F) & (excess > p->zingers * other) & (excess * excess > 25.0F * p->quantum * other);
+    return (p->zingers > 0.0F) & (excess > p->zingers * other) &
+           (excess * excess > 25.0F * p->quantum * other);
 }
 
 /* The views before and after one; at an end, the other serves twice. */
@@ -74,8 +75,8 @@ LAM_INLINE int32_t normalize_view_beside(const normalize_params *p, int32_t view
 }
 
 /* `before` and `after` are the same pixel's counts in the views beside. */
-LAM_INLINE float normalize_quickly(const normalize_params *p, float count, float before, float after, float dark,
-                                   float beam)
+LAM_INLINE float normalize_quickly(const normalize_params *p, float count, float before, float after,
+                                   float dark, float beam)
 {
     const float signal = count - dark, value = prep_minus_log(normalize_transmission(signal, beam));
     const bool is_plain = (beam > 0.0F) & (signal >= p->faintest) &
@@ -97,7 +98,9 @@ LAM_INLINE float normalize_peek(normalize_scan s, int32_t x, int32_t view, int32
     const normalize_lines lines = normalize_lines_at(s, view, row);
     const float beam = normalize_beam(lines, x);
     const float signal = s.counts[lam_view_offset(p->in, x, view, row)] - lines.dark[x];
-    return beam <= 0.0F ? NORMALIZE_MISSING : signal < p->faintest ? 0.0F : normalize_transmission(signal, beam);
+    return beam <= 0.0F           ? NORMALIZE_MISSING
+           : signal < p->faintest ? 0.0F
+                                  : normalize_transmission(signal, beam);
 }
 
 /* Opposite neighbours: five pairs in the same view, and three in the views beside. */
@@ -107,7 +110,8 @@ typedef struct normalize_around {
 
 #define NORMALIZE_VIEW_PAIRS 3
 
-LAM_INLINE void normalize_look_around(normalize_around *n, normalize_scan s, int32_t x, int32_t view, int32_t row)
+LAM_INLINE void normalize_look_around(normalize_around *n, normalize_scan s, int32_t x, int32_t view,
+                                      int32_t row)
 {
     LAM_UNROLLED (i, NORMALIZE_PAIRS) {
         const int32_t dx = i < 6 ? i % 3 - 1 : i - 5, dy = i < 3, dz = i >= 3 && i < 6;
@@ -134,7 +138,8 @@ LAM_INLINE float normalize_median(const normalize_around *n)
 
 /* A zinger lasts for one view and covers a few pixels. Whatever is real goes on in the next view, or runs
  * through the pixel from one side to the other; and noise does not stand so far out of its own range. */
-LAM_INLINE bool normalize_is_zinger(const normalize_params *p, const normalize_around *n, float value, float beam)
+LAM_INLINE bool normalize_is_zinger(const normalize_params *p, const normalize_around *n, float value,
+                                    float beam)
 {
     float top = 0.0F, bottom = value;
     LAM_UNROLLED (i, NORMALIZE_PAIRS) {
@@ -162,7 +167,8 @@ LAM_INLINE float normalize_mend(normalize_scan s, int32_t x, int32_t view, int32
         if (value == 0.0F && lam_fmin(n.a[i], n.b[i]) <= 0.0F)
             n.a[i] = n.b[i] = 0.0F;
     const float median = normalize_median(&n);
-    return median > 0.0F ? median : normalize_transmission(lam_fmax(0.5F * s.p->quantum, s.p->faintest), beam);
+    return median > 0.0F ? median
+                         : normalize_transmission(lam_fmax(0.5F * s.p->quantum, s.p->faintest), beam);
 }
 
 LAM_INLINE float normalize_carefully(normalize_scan s, int32_t x, int32_t view, int32_t row)

@@ -45,7 +45,8 @@ LAM_INLINE float prep_reciprocal(float x)
     return lam_fma(better, lam_fma(-x, better, 1.0F), better);
 }
 
-/* -log(x) within 2 ulps, for normal x > 0, which is 2^n (1 + f) with |f| <= 1/3. The polynomial is minimax. */
+/* -log(x) within 2 ulps, for normal x > 0, which is 2^n (1 + f) with |f| <= 1/3. The polynomial is minimax.
+ */
 LAM_INLINE float prep_minus_log(float x)
 {
     const uint32_t shifted = lam_float_bits(x) + (0x3f800000U - 0x3f2aaaabU);

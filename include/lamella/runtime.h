@@ -1,17 +1,69 @@
-/* lamella's runtime: a device, its memory, and the gather, for programs with data of their own.
+/* lamella's runtime: a device, its memory and the gather, for programs with data of their own.
  *
- * Errors are as in lamella.h. A call returns when its work is done, and fails with LAM_ERR_DEVICE if the
- * device stops answering. One thread at a time may use a runtime and its buffers; separate runtimes are
- * independent. */
+ * Errors are as in lamella.h. A call returns when its work is done, or with LAM_ERR_DEVICE if the device
+ * fails or stops answering; the runtime is then good only for closing. One thread at a time may use a runtime
+ * and its buffers; separate runtimes are independent. */
 #ifndef LAMELLA_RUNTIME_H
 #define LAMELLA_RUNTIME_H
 
-#include "lamella/lamella.h"
+#include "lamella.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
+/* ---- Devices ---- */
+
+typedef struct lam_runtime lam_runtime;
+
+/* `backend` and `index` are as lam_describe_devices() lists them. "auto" is the first back end with a GPU, or
+ * else "cpu". */
+LAM_API lam_status lam_runtime_open(const char *backend, int index, lam_runtime **out, lam_error *err);
+
+/* Also destroys the buffers that are left. */
+LAM_API void lam_runtime_close(lam_runtime *runtime);
+
+/* For a person, such as "cuda device 0 (NVIDIA H200)". */
+LAM_API const char *lam_runtime_name(const lam_runtime *runtime);
+
+/* ---- Memory ---- */
+
+typedef struct lam_runtime_buffer lam_runtime_buffer;
+
+typedef enum lam_place {
+    LAM_ON_DEVICE = 1,
+    LAM_ON_HOST, /* pinned, so that the device reaches it at full speed; slow to create, so keep it */
+} lam_place;
+
+/* `bytes` may be 0. The contents start undefined. */
+LAM_API lam_status lam_runtime_buffer_create(lam_runtime *runtime, lam_place place, int64_t bytes,
+                                             lam_runtime_buffer **out, lam_error *err);
+LAM_API void lam_runtime_buffer_destroy(lam_runtime_buffer *buffer);
+
+/* A host buffer's bytes, aligned to 256, for as long as it lives. NULL for a device buffer. */
+LAM_API void *lam_runtime_buffer_data(const lam_runtime_buffer *buffer);
+
+/* Uploads, downloads, or copies on the device. Offsets are in bytes, and the two ranges may not overlap. */
+LAM_API lam_status lam_runtime_copy(lam_runtime_buffer *to, int64_t to_offset, const lam_runtime_buffer *from,
+                                    int64_t from_offset, int64_t bytes, lam_error *err);
+
+/* ---- Gather ---- */
+
+#define LAM_MAX_COLUMNS 32
+
+/* Pieces of varying length on the device, each in a slot that would hold the longest possible. A piece has as
+ * many elements in one column as in every other. */
+typedef struct lam_pieces {
+    size_t struct_size;                /* sizeof(lam_pieces) */
+    int64_t count;                     /* 0 to 2^31 - 1 */
+    int64_t slot_elements;             /* piece i starts at element i * slot_elements of each column */
+    const lam_runtime_buffer *lengths; /* a uint32_t for each piece: how many elements it has */
+    int column_count;                  /* 1 to LAM_MAX_COLUMNS */
+    lam_runtime_buffer *const *columns;
+    const int *element_bytes; /* for each column; any size from 1 */
+} lam_pieces;
+
+/* All give the same bytes. A mode that the device cannot run is LAM_ERR_USAGE. */
 typedef enum lam_gather_mode {
     LAM_GATHER_AUTO = -1,
     LAM_GATHER_COPIES = 0, /* one copy for each piece */
@@ -20,7 +72,13 @@ typedef enum lam_gather_mode {
     LAM_GATHER_PACKED = 3, /* a kernel packs on the device, and one copy follows; not on cpu */
 } lam_gather_mode;
 
-#define LAM_MAX_COLUMNS 32
+/* Packs the pieces into the start of the host buffer `to`: column after column, each with its pieces in
+ * order, and no padding. List wide columns first, and all are aligned. `*bytes` is the size of the result,
+ * also when `to` is too small for it (LAM_ERR_USAGE) or is NULL, which only measures. A length beyond its
+ * slot is LAM_ERR_DATA. After either error `to` is unchanged. The runtime keeps the workspace for the next
+ * call. */
+LAM_API lam_status lam_runtime_gather(lam_runtime *runtime, const lam_pieces *pieces, lam_gather_mode mode,
+                                      lam_runtime_buffer *to, int64_t *bytes, lam_error *err);
 
 #ifdef __cplusplus
 }

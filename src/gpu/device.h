@@ -27,9 +27,10 @@ typedef struct lam_device_info {
     int index;
     char name[128];
     bool is_gpu;
-    bool runs_cpu_kernels; /* launches call lam_kernel.cpu, not the module's code */
-    bool is_host_memory;   /* lam_span_host() works on device buffers, and they count as host memory */
-    bool is_exact;         /* has fused multiply-add and denormals, as equal bytes across back ends need */
+    bool runs_cpu_kernels;  /* launches call lam_kernel.cpu, not the module's code */
+    bool is_host_memory;    /* lam_span_host() works on device buffers, and they count as host memory */
+    bool has_mapped_memory; /* kernels can read and write pinned memory where it lies */
+    bool is_exact;          /* has fused multiply-add and denormals, as equal bytes across back ends need */
     int64_t memory_bytes;
     int64_t max_buffer_bytes;
     int64_t shared_bytes;                             /* the most that one block can have */
@@ -178,7 +179,7 @@ typedef struct lam_launch {
     const void *params; /* copied by the call */
     size_t params_bytes;
     struct {
-        lam_span span;     /* device memory; a NULL buffer if unused */
+        lam_span span;     /* device memory, or pinned if that is mapped; a NULL buffer if unused */
         lam_access access; /* LAM_READ, LAM_WRITE or both */
     } args[LAM_MAX_SPANS];
     const lam_texture *texture; /* for a LAM_TEXTURE_KERNEL with as many axes, else NULL */

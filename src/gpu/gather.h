@@ -56,8 +56,8 @@ lam_status lam_gather_measure(const lam_gather *gather, lam_queue *queue, lam_er
  */
 lam_status lam_gather_pack(const lam_gather *gather, lam_queue *queue, lam_error *err);
 
-/* The size of the flat result. A length beyond its slot is LAM_ERR_DATA and names the first such piece; no
- * kernel has read past that slot. */
+/* The size of the flat result. A length beyond its slot is LAM_ERR_DATA and names the first such piece;
+ * the kernels have cut it to its slot. */
 lam_status lam_gather_total(const lam_gather *gather, int64_t *bytes, lam_error *err);
 
 /* After lam_gather_total(): `pieces` + 1 sums. Piece i holds elements starts[i] to starts[i + 1] of its

@@ -140,8 +140,9 @@ lam_status lam_launch_bare(lam_queue *queue, const lam_launch *launch, lam_error
         const lam_span span = launch->args[i].span;
         if (!span.buffer)
             continue;
-        LAM_REQUIRE(lam_span_is_on(span, device) && span.buffer->memory == LAM_MEMORY_DEVICE, err,
-                    "span %d reaches outside the device's memory", i);
+        LAM_REQUIRE(lam_span_is_on(span, device), err, "span %d reaches outside the device's buffers", i);
+        LAM_REQUIRE(span.buffer->memory == LAM_MEMORY_DEVICE || device->info.has_mapped_memory, err,
+                    "span %d is host memory, which this device does not map", i);
         LAM_REQUIRE(launch->args[i].access & (LAM_READ | LAM_WRITE), err, "span %d has no access mode", i);
     }
     LAM_REQUIRE(!launch->texture || launch->texture->device == device, err,

@@ -150,6 +150,25 @@ static void passes_on_memory_and_launches(void **state)
     rig_close(rig);
 }
 
+static void maps_pinned_memory_where_the_card_can(void **state)
+{
+    (void)state;
+    lam_error err;
+    for (int can_map = 0; can_map < 2; can_map++) {
+        mock_cuda.cannot_map = !can_map;
+        test_rig *rig = rig_open(cuda, 0);
+        assert_int_equal(rig->info->has_mapped_memory, can_map);
+        const lam_span part = lam_span_part(rig_take(rig, LAM_MEMORY_PINNED, 64), 12, 4);
+        const lam_status status = enqueue_mix(rig->queue, part, part, part, 1, &err);
+        if (can_map)
+            assert_true(status == LAM_OK && mock_cuda.launch.spans[0] ==
+                                                (uintptr_t)lam_span_host(part, LAM_READ) + MOCK_MAPPED_SHIFT);
+        else
+            assert_fails(status, LAM_ERR_INTERNAL, "does not map");
+        rig_close(rig);
+    }
+}
+
 static void passes_on_textures(void **state)
 {
     (void)state;
@@ -299,9 +318,16 @@ static void a_hung_card_is_left_alone(void **state)
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, reset, check_tidy)
 static const struct CMUnitTest tests[] = {
-    TEST(lists_without_a_context),        TEST(gives_each_reason),   TEST(passes_over_an_old_card),
-    TEST(passes_on_memory_and_launches),  TEST(passes_on_textures),  TEST(keeps_cufft_in_its_work_memory),
-    TEST(some_failures_spare_the_device), TEST(every_call_may_fail), TEST(a_hung_card_is_left_alone),
+    TEST(lists_without_a_context),
+    TEST(gives_each_reason),
+    TEST(passes_over_an_old_card),
+    TEST(passes_on_memory_and_launches),
+    TEST(passes_on_textures),
+    TEST(keeps_cufft_in_its_work_memory),
+    TEST(some_failures_spare_the_device),
+    TEST(every_call_may_fail),
+    TEST(a_hung_card_is_left_alone),
+    TEST(maps_pinned_memory_where_the_card_can),
 };
 
 #endif

@@ -135,7 +135,8 @@ static void mistakes_are_refused(void **state)
     assert_refused(lam_queue_fill(queue, pinned, 0, &err), "outside");
     assert_refused(lam_queue_fill(queue, lam_span_part(span, 2, 4), 0, &err), "whole words");
     assert_refused(enqueue_mix(queue, low, beyond, low, 1, &err), "probe_mix: span 1");
-    assert_refused(enqueue_mix(queue, span, span, pinned, 1, &err), "span 3");
+    if (!rig->info->has_mapped_memory)
+        assert_refused(enqueue_mix(queue, span, span, pinned, 1, &err), "span 3 is host memory");
     assert_refused(lam_queue_launch(queue, &(lam_launch){&probe_mix, (int64_t)1 << 31}, &err), "blocks");
     assert_refused(
         lam_queue_launch(queue, &(lam_launch){&probe_mix, 0, &err, LAM_MAX_PARAMS_BYTES + 1}, &err),
@@ -167,6 +168,21 @@ static void kernels_get_their_spans(void **state)
         for (int64_t at = 0; at < count; at++)
             assert_int_equal(got[at + 1], probe_mixed(in[at + 2], in[at + 3], MIX_FACTOR, 2));
     }
+}
+
+static void kernels_reach_mapped_memory(void **state)
+{
+    test_rig *rig = *state;
+    if (!rig->info->has_mapped_memory)
+        skip();
+    lam_error err;
+    const lam_span pinned = rig_take(rig, LAM_MEMORY_PINNED, 12);
+    memcpy(lam_span_host(pinned, LAM_WRITE), (uint32_t[]){1, 2, 3}, 12);
+    assert_ok(
+        enqueue_mix(rig->queue, lam_span_part(pinned, 4, 4), pinned, lam_span_part(pinned, 8, 4), 1, &err));
+    rig_finish(rig);
+    assert_memory_equal(lam_span_host(pinned, LAM_READ),
+                        ((uint32_t[]){1, probe_mixed(1, 3, MIX_FACTOR, 1), 3}), 12);
 }
 
 static void parameters_are_copied_whole(void **state)
@@ -468,6 +484,7 @@ int main(void)
         cmocka_unit_test(too_much_memory_is_an_error_that_passes),
         cmocka_unit_test(mistakes_are_refused),
         cmocka_unit_test(kernels_get_their_spans),
+        cmocka_unit_test(kernels_reach_mapped_memory),
         cmocka_unit_test(parameters_are_copied_whole),
         cmocka_unit_test(blocks_share_memory),
         cmocka_unit_test(atomics_lose_nothing),

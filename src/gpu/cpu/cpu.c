@@ -79,6 +79,7 @@ static lam_status cpu_list(const lam_backend *self, lam_device_info *devices, in
     devices[0] = (lam_device_info){
         .runs_cpu_kernels = true,
         .is_host_memory = true,
+        .has_mapped_memory = true,
         .is_exact = true,
         .memory_bytes = memory_bytes,
         .max_buffer_bytes = memory_bytes,

@@ -64,12 +64,14 @@ lam_status lam_cuda_cards(CUdevice cards[LAM_MAX_DEVICES], int *count, lam_error
 static lam_status describe(CUdevice card, lam_device_info *info, lam_error *err)
 {
     size_t memory_bytes;
-    int shared_bytes, side_2d, side_3d;
+    int shared_bytes, can_map, side_2d, side_3d;
     LAM_TRY(LAM_CUDA(err, cuDeviceGetName, info->name, sizeof info->name - 1, card));
     LAM_TRY(LAM_CUDA(err, cuDeviceTotalMem, &memory_bytes, card));
     LAM_TRY(get(card, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, &shared_bytes, err));
     LAM_TRY(get(card, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, &info->max_threads, err));
     LAM_TRY(get(card, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, &info->processors, err));
+    LAM_TRY(get(card, CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY, &can_map, err));
+    info->has_mapped_memory = can_map;
     /* The last axis is never the longer. */
     LAM_TRY(get(card, CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_HEIGHT, &side_2d, err));
     LAM_TRY(get(card, CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_DEPTH, &side_3d, err));

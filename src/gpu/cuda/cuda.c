@@ -52,15 +52,19 @@ static lam_status cuda_free_bytes(lam_device *device, int64_t *bytes, lam_error 
 
 static lam_status cuda_buffer_create(lam_buffer *buffer, lam_error *err)
 {
+    const lam_device *device = buffer->device;
+    CUdeviceptr address = 0;
     if (buffer->memory == LAM_MEMORY_PINNED) {
+        const unsigned flags = device->info.has_mapped_memory ? CU_MEMHOSTALLOC_DEVICEMAP : 0;
         void *host = NULL;
-        LAM_TRY(LAM_CUDA_ON(buffer->device, err, cuMemHostAlloc, &host, buffer->bytes, 0));
+        LAM_TRY(LAM_CUDA_ON(device, err, cuMemHostAlloc, &host, buffer->bytes, flags));
         buffer->host = host;
+        if (flags)
+            LAM_TRY(LAM_CUDA_ON(device, err, cuMemHostGetDevicePointer, &address, host, 0));
     } else {
-        CUdeviceptr address = 0;
-        LAM_TRY(LAM_CUDA_ON(buffer->device, err, cuMemAlloc, &address, buffer->bytes));
-        ((struct cuda_buffer *)buffer)->address = address;
+        LAM_TRY(LAM_CUDA_ON(device, err, cuMemAlloc, &address, buffer->bytes));
     }
+    ((struct cuda_buffer *)buffer)->address = address;
     return LAM_OK;
 }
 
@@ -69,7 +73,7 @@ static void cuda_buffer_destroy(lam_buffer *buffer)
     const CUdeviceptr address = ((struct cuda_buffer *)buffer)->address;
     if (buffer->host)
         (void)LAM_CUDA_RAW(buffer->device, cuMemFreeHost, buffer->host);
-    if (address)
+    else if (address)
         (void)LAM_CUDA_RAW(buffer->device, cuMemFree, address);
 }
 

@@ -13,7 +13,7 @@ struct cuda_device {
 
 struct cuda_buffer {
     lam_buffer base;
-    CUdeviceptr address;
+    CUdeviceptr address; /* as kernels see it; 0 for pinned memory that is not mapped */
 };
 
 struct cuda_queue {

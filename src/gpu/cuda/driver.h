@@ -60,6 +60,7 @@ enum {
 
     CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK = 1,
     CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT = 16,
+    CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY = 19,
     CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_HEIGHT = 23,
     CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_DEPTH = 26,
     CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75,
@@ -70,6 +71,7 @@ enum {
     CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES = 1,
     CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8,
 
+    CU_MEMHOSTALLOC_DEVICEMAP = 2,
     CU_STREAM_NON_BLOCKING = 1,
 
     CU_MEMORYTYPE_HOST = 1,
@@ -104,6 +106,7 @@ enum {
     X(cuMemAlloc, "_v2", CUdeviceptr *, size_t)                                                             \
     X(cuMemFree, "_v2", CUdeviceptr)                                                                        \
     X(cuMemHostAlloc, "", void **, size_t, unsigned)                                                        \
+    X(cuMemHostGetDevicePointer, "_v2", CUdeviceptr *, void *, unsigned)                                    \
     X(cuMemFreeHost, "", void *)                                                                            \
     X(cuMemcpyHtoDAsync, "_v2", CUdeviceptr, const void *, size_t, CUstream)                                \
     X(cuMemcpyDtoHAsync, "_v2", void *, CUdeviceptr, size_t, CUstream)                                      \

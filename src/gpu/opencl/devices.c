@@ -97,6 +97,7 @@ lam_status lam_opencl_devices(cl_device_id ids[LAM_MAX_DEVICES], int *count, lam
     return status;
 }
 
+/* No device has mapped memory: OpenCL 1.2 lets no kernel touch a buffer while the host has it mapped. */
 static void describe(cl_device_id id, lam_device_info *info)
 {
     const int64_t exact = CL_FP_FMA | CL_FP_DENORM | CL_FP_ROUND_TO_NEAREST;

@@ -122,6 +122,7 @@ CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev)
         [CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR] = mock_cuda.chips[dev - 100] % 10,
         [CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK] = 1024,
         [CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT] = 132,
+        [CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY] = !mock_cuda.cannot_map,
         [CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN] = SHARED_BYTES,
         [CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_HEIGHT] = 65536,
         [CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE3D_DEPTH] = 16384,
@@ -176,7 +177,8 @@ CUresult cuCtxPopCurrent(CUcontext *pctx)
 
 /* clang-format off */
 MAKE(cuMemAlloc, dptr, CUdeviceptr, bytesize, bytesize > 0, size_t bytesize)
-MAKE(cuMemHostAlloc, pp, void *, bytesize, Flags == 0, size_t bytesize, unsigned Flags)
+MAKE(cuMemHostAlloc, pp, void *, bytesize, Flags == (mock_cuda.cannot_map ? 0 : CU_MEMHOSTALLOC_DEVICEMAP),
+     size_t bytesize, unsigned Flags)
 MAKE(cuStreamCreate, phStream, CUstream, 1, Flags == CU_STREAM_NON_BLOCKING, unsigned Flags)
 MAKE(cuEventCreate, phEvent, CUevent, 1, Flags == CU_EVENT_DEFAULT, unsigned Flags)
 MAKE(cuModuleLoadData, module, CUmodule, 1, *(const unsigned *)image == 0xba55ed50, const void *image)
@@ -188,6 +190,14 @@ UNMAKE(cuModuleUnload, hmod, CUmodule)
 UNMAKE(cuArrayDestroy, hArray, CUarray)
 UNMAKE(cuTexObjectDestroy, texObject, CUtexObject)
 /* clang-format on */
+
+CUresult cuMemHostGetDevicePointer(CUdeviceptr *pdptr, void *p, unsigned Flags)
+{
+    IN_CONTEXT();
+    NEED(p && Flags == 0 && !mock_cuda.cannot_map);
+    *pdptr = (CUdeviceptr)p + MOCK_MAPPED_SHIFT;
+    return CUDA_SUCCESS;
+}
 
 CUresult cuMemGetInfo(size_t *free, size_t *total)
 {

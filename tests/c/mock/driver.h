@@ -5,13 +5,16 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+/* Kernels see mapped memory this far from the host's address, as they may. */
+#define MOCK_MAPPED_SHIFT (1ULL << 56)
+
 extern struct mock_cuda {
     /* How it behaves. */
     int version, init_result;
     int cards, chips[4]; /* such as 90 */
     int failing_call;    /* this call, counted from 1, gives `failure` */
     int failure;
-    bool is_hung;
+    bool is_hung, cannot_map;
     size_t fft_work_bytes;
 
     /* What it saw. */

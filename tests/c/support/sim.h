@@ -6,7 +6,7 @@
  *   - two accesses to a byte, one of them a write, that nothing orders. A launch accesses its spans whole,
  *     lam_span_host() is an access, and the host is one party that learns from waits and polls;
  *   - memory that is destroyed, dropped or reset while work may still use it;
- *   - a kernel that changes a span declared LAM_READ, or the bytes just outside any span.
+ *   - a kernel that changes a span declared LAM_READ, or the bytes just outside any span of device memory.
  *
  * All of it may be called from any thread. */
 #ifndef LAM_TESTS_SIM_H

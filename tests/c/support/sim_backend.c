@@ -69,6 +69,7 @@ static lam_status sim_list(const lam_backend *self, lam_device_info *devices, in
             .name = "simulator",
             .runs_cpu_kernels = true,
             .is_host_memory = config->is_host_memory,
+            .has_mapped_memory = true,
             .is_exact = true,
             .memory_bytes = config->memory_bytes,
             .max_buffer_bytes = config->memory_bytes,

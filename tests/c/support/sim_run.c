@@ -40,7 +40,7 @@ static int start_watching(const struct sim_device *device, const struct sim_comm
         if (!(command->args[i].access & LAM_WRITE))
             count = add_watch(watches, count, (struct watch){span, NULL, i, "in read-only"}, start, end);
         /* In host memory another thread may rightly be writing next door. */
-        if (!device->base.info.is_host_memory) {
+        if (!device->base.info.is_host_memory && span.buffer->memory == LAM_MEMORY_DEVICE) {
             const struct watch guard = {span, NULL, i, "outside"};
             count = add_watch(watches, count, guard, start - GUARD_BYTES, start);
             count = add_watch(watches, count, guard, end, end + GUARD_BYTES);

@@ -102,4 +102,17 @@ static inline void finish(const rig *r, lam_queue *queue)
     MUST(lam_event_wait(r->event, (lam_deadline){.seconds = 600}, &err));
 }
 
+#define PATTERN_FLOATS INT64_C(4194301) /* a prime, so that no two planes are alike */
+
+static inline void repeat_pattern(const rig *r, lam_span to, lam_span pattern)
+{
+    lam_error err;
+    for (int64_t offset = 0; offset < to.bytes; offset += pattern.bytes) {
+        const int64_t bytes = lam_min(pattern.bytes, to.bytes - offset);
+        MUST(lam_queue_copy(r->queue, lam_span_part(to, offset, bytes), lam_span_part(pattern, 0, bytes),
+                            &err));
+    }
+    finish(r, r->queue);
+}
+
 #endif

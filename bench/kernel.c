@@ -7,8 +7,6 @@
 #include "ops/registry.h"
 #include "stream/worker.h"
 
-#define PATTERN_FLOATS INT64_C(4194301) /* a prime, so that no two planes are alike */
-
 static lam_op *prepare(int count, char **words, const lam_volume *in)
 {
     lam_error err;
@@ -33,18 +31,6 @@ static lam_window whole_window(const rig *r, const lam_volume *volume)
 {
     const lam_view view = lam_view_over(lam_box_of(volume->size), volume->size[LAM_Z], 1);
     return (lam_window){view, allocate(r, LAM_MEMORY_DEVICE, lam_view_bytes(view))};
-}
-
-static void fill_window(const rig *r, lam_span window, lam_span pattern)
-{
-    lam_error err;
-    fill_random(lam_span_host(pattern, LAM_WRITE), 0, PATTERN_FLOATS);
-    for (int64_t offset = 0; offset < window.bytes; offset += pattern.bytes) {
-        const int64_t bytes = lam_min(pattern.bytes, window.bytes - offset);
-        MUST(lam_queue_copy(r->queue, lam_span_part(window, offset, bytes), lam_span_part(pattern, 0, bytes),
-                            &err));
-    }
-    finish(r, r->queue);
 }
 
 /* Strides come as the executor would bring them. */
@@ -94,7 +80,8 @@ int main(int argc, char **argv)
     MUST(lam_worker_send_table(&(lam_worker){.device = r.device, .compute = r.queue}, 0, &op->table,
                                call.table, &call.texture, &err));
     const lam_span pattern = allocate(&r, LAM_MEMORY_PINNED, PATTERN_FLOATS * (int64_t)sizeof(float));
-    fill_window(&r, call.input.span, pattern);
+    fill_random(lam_span_host(pattern, LAM_WRITE), 0, PATTERN_FLOATS);
+    repeat_pattern(&r, call.input.span, pattern);
 
     double seconds[REPEATS];
     time_march(&r, &chain, &unit, call);

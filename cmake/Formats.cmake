@@ -1,10 +1,12 @@
 # The libraries behind the file formats.
 pkg_check_modules(TIFF REQUIRED IMPORTED_TARGET libtiff-4>=4.1)
 pkg_check_modules(PNG REQUIRED IMPORTED_TARGET libpng>=1.6.23)
+pkg_check_modules(BLOSC REQUIRED IMPORTED_TARGET blosc>=1.16 libzstd)
 find_package(ZLIB REQUIRED)
 find_package(BZip2 REQUIRED)
 find_library(DEFLATE_LIBRARY deflate REQUIRED)
-target_link_libraries(lamella PUBLIC PkgConfig::TIFF PkgConfig::PNG ZLIB::ZLIB BZip2::BZip2 ${DEFLATE_LIBRARY})
+target_link_libraries(lamella PUBLIC PkgConfig::TIFF PkgConfig::PNG ZLIB::ZLIB BZip2::BZip2 ${DEFLATE_LIBRARY}
+    PkgConfig::BLOSC)
 
 # HDF5 is loaded on demand, so the build takes only its headers and the name that it goes by.
 pkg_search_module(HDF5 hdf5-serial>=1.10.3 hdf5>=1.10.3)

@@ -6,6 +6,7 @@
 #ifndef LAM_CODEC_PYRAMID_H
 #define LAM_CODEC_PYRAMID_H
 
+#include "codec/piece.h"
 #include "core/volume.h"
 
 #define LAM_MAX_LEVELS 25
@@ -15,17 +16,9 @@
 typedef struct lam_level {
     int64_t size[3];
     int64_t factor[3];  /* voxels of level 0 to one of these */
-    int64_t chunk[3];   /* no larger than `size`; chunks at the far edges are padded with zeros */
+    int64_t chunk[3];   /* cut down to about `size`; chunks at the far edges are padded with zeros */
     int64_t block_rows; /* divides a chunk's rows */
 } lam_level;
-
-/* Who encodes a block. */
-typedef enum lam_coder {
-    LAM_CODER_AUTO, /* lamella's encoder, unless the block is so repetitive that matches would do far better
-                     */
-    LAM_CODER_HUFFMAN, /* always lamella's encoder */
-    LAM_CODER_HOST,    /* never */
-} lam_coder;
 
 typedef struct lam_pyramid {
     lam_dtype dtype;
@@ -39,8 +32,8 @@ typedef struct lam_pyramid {
 /* Completes a pyramid whose other fields are set. Levels end early once nothing is left to halve. */
 void lam_pyramid_lay_out(lam_pyramid *pyramid, const int64_t size[3], bool halves_z);
 
-/* Boxes of level 0 that start on multiples of `grain` hold whole chunks of the first `encoded` levels, and
- * whole voxels of the next. */
+/* Boxes of level 0 that start on multiples of `grain` hold whole planes of the chunks of the first `encoded`
+ * levels, and whole voxels of the next. */
 void lam_pyramid_grain(const lam_pyramid *pyramid, int encoded, int64_t grain[3]);
 
 /* The voxels of a level whose last voxel of level 0 lies in `box`: boxes that tile the one tile the other. */

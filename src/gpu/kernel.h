@@ -36,10 +36,12 @@
 /* Declares the block's shared memory, once a kernel. Its size must equal lam_kernel.shared_bytes. */
 #define LAM_SHARED(type, name, count) __local type name[count]
 #define lam_barrier() barrier(CLK_LOCAL_MEM_FENCE)
+#define lam_barrier_all() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 #define lam_float4(x, y, z, w) ((float4)(x, y, z, w))
 #define lam_float2(x, y) ((float2)(x, y))
 #define lam_atomic_add atomic_add
 #define lam_atomic_max atomic_max
+#define lam_atomic_or atomic_or
 
 #if defined(__IMAGE_SUPPORT__)
 #define LAM_HAS_TEXTURES 1
@@ -62,10 +64,12 @@
 extern __shared__ __align__(16) char lam_shared_memory[];
 #define LAM_SHARED(type, name, count) type *const name = (type *)lam_shared_memory
 #define lam_barrier() __syncthreads()
+#define lam_barrier_all() __syncthreads()
 #define lam_float4 make_float4
 #define lam_float2 make_float2
 #define lam_atomic_add atomicAdd
 #define lam_atomic_max atomicMax
+#define lam_atomic_or atomicOr
 
 #define LAM_HAS_TEXTURES 1
 #define LAM_TEXTURE_PARAMS(axes) cudaTextureObject_t lam_image, float4 lam_unit

@@ -2,10 +2,6 @@
 
 #include "gpu/cpu_kernel.h"
 
-_Static_assert(STAGE_U8 == LAM_U8 && STAGE_I8 == LAM_I8 && STAGE_U16 == LAM_U16 && STAGE_I16 == LAM_I16 &&
-                   STAGE_F16 == LAM_F16 && STAGE_F32 == LAM_F32,
-               "kernels know the types by number");
-
 extern const lam_module lam_module_stage;
 
 static void raise_to(uint32_t *field, uint32_t value) // NOLINT(readability-non-const-parameter)
@@ -19,7 +15,7 @@ static void raise_to(uint32_t *field, uint32_t value) // NOLINT(readability-non-
 #define UNPACK(dtype, type, widen, narrow)                                      \
     for (int32_t x = 0; x < run.length; x++) {                                  \
         const float value = widen(((const type *)staging + run.staging)[x]);    \
-        const uint32_t is_good = stage_fits(value, STAGE_F32, keeps_nonfinite); \
+        const uint32_t is_good = stage_fits(value, VOXEL_F32, keeps_nonfinite); \
         window[x] = lam_bits_float(lam_float_bits(value) & -is_good);           \
         all_good &= is_good;                                                    \
     }
@@ -31,7 +27,7 @@ LAM_INLINE void unpack_run(const lam_block *block, stage_run run)
     const void *restrict staging = block->spans[0];
     float *restrict window = (float *)block->spans[1] + run.window;
     uint32_t all_good = 1;
-    STAGE_DISPATCH(p->dtype, UNPACK)
+    VOXEL_DISPATCH(p->dtype, UNPACK)
     if (!all_good)
         raise_to(&((lam_faults *)block->spans[2])->bad_input, 1);
 }
@@ -48,22 +44,23 @@ static void report_misfits(const lam_block *block, stage_run run)
         }
 }
 
-#define PACK(dtype, type, widen, narrow)                                        \
-    for (int32_t x = 0; x < run.length; x++) {                                  \
-        const uint32_t is_good = stage_fits(window[x], dtype, keeps_nonfinite); \
-        ((type *)staging + run.staging)[x] =                                    \
-            (type)narrow(lam_bits_float(lam_float_bits(window[x]) & -is_good)); \
-        all_good &= is_good;                                                    \
+#define PACK(dtype, type, widen, narrow)                                                        \
+    for (int32_t x = 0; x < run.length; x++) {                                                  \
+        const uint32_t is_good = stage_fits(window[x], dtype, keeps_nonfinite);                 \
+        const float value = lam_bits_float(lam_float_bits(window[x]) & -is_good);               \
+        ((type *)staging + run.staging)[x] = (type)narrow(voxel_keep(value, dtype, keep_bits)); \
+        all_good &= is_good;                                                                    \
     }
 
 LAM_INLINE void pack_run(const lam_block *block, stage_run run)
 {
     const stage_params *p = block->params;
     const bool keeps_nonfinite = p->keeps_nonfinite;
+    const int32_t keep_bits = p->keep_bits;
     void *restrict staging = block->spans[0];
     const float *restrict window = (const float *)block->spans[1] + run.window;
     uint32_t all_good = 1;
-    STAGE_DISPATCH(p->dtype, PACK)
+    VOXEL_DISPATCH(p->dtype, PACK)
     if (!all_good)
         report_misfits(block, run);
 }
@@ -102,8 +99,9 @@ static lam_status launch_stage(lam_queue *queue, const lam_kernel *kernel, const
     const stage_params params = {
         .view = stage->window.view,
         .box = lam_region_of(stage->box),
-        .dtype = stage->must_fit_u8 ? STAGE_U8_IN_U16 : (int32_t)stage->dtype,
+        .dtype = stage->must_fit_u8 ? VOXEL_U8_IN_U16 : (int32_t)stage->dtype,
         .keeps_nonfinite = stage->keeps_nonfinite,
+        .keep_bits = stage->keep_bits,
         .runs = (uint32_t)runs,
         .runs_a_row = (uint32_t)runs_a_row,
     };

@@ -15,6 +15,7 @@ typedef struct lam_stage {
     lam_box box;
     bool keeps_nonfinite;
     bool must_fit_u8; /* although `dtype` is u16 */
+    int keep_bits;    /* that packing rounds to; 0 for all */
     lam_span faults;  /* a lam_faults */
     const lam_device_info *device;
 } lam_stage;

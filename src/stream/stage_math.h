@@ -2,16 +2,8 @@
 #ifndef LAM_STREAM_STAGE_MATH_H
 #define LAM_STREAM_STAGE_MATH_H
 
+#include "codec/voxel_math.h"
 #include "gpu/view.h"
-
-/* The values of lam_dtype, which kernels cannot include. */
-#define STAGE_U8 1
-#define STAGE_I8 2
-#define STAGE_U16 3
-#define STAGE_I16 4
-#define STAGE_F16 5
-#define STAGE_F32 6
-#define STAGE_U8_IN_U16 7 /* for a format that has no unsigned bytes */
 
 /* A block takes STAGE_RUNS runs, each up to STAGE_RUN voxels of one row. */
 #define STAGE_RUNS 8
@@ -30,6 +22,7 @@ typedef struct stage_params {
     lam_region box;
     int32_t dtype;
     int32_t keeps_nonfinite; /* else it is a fault, and becomes zero */
+    int32_t keep_bits;
     uint32_t runs, runs_a_row;
 } stage_params;
 
@@ -57,55 +50,25 @@ LAM_INLINE stage_run stage_find_run(const stage_params *p, uint32_t index)
 LAM_INLINE bool stage_fits(float value, int dtype, bool keeps_nonfinite)
 {
     switch (dtype) {
-    case STAGE_U8:
-    case STAGE_U8_IN_U16:
+    case VOXEL_U8:
+    case VOXEL_U8_IN_U16:
         return (value >= -0.5F) & (value < 255.5F);
-    case STAGE_I8:
+    case VOXEL_I8:
         return (value >= -128.5F) & (value < 127.5F);
-    case STAGE_U16:
+    case VOXEL_U16:
         return (value >= -0.5F) & (value < 65535.5F);
-    case STAGE_I16:
+    case VOXEL_I16:
         return (value >= -32768.5F) & (value < 32767.5F);
-    case STAGE_F16:
+    case VOXEL_F16:
         return ((value > -65520.0F) & (value < 65520.0F)) | (keeps_nonfinite & !lam_is_finite(value));
     default:
         return keeps_nonfinite | lam_is_finite(value);
     }
 }
 
-LAM_INLINE int32_t stage_round(float value)
-{
-    return (int32_t)lam_rint(value);
-}
-
 LAM_INLINE uint32_t stage_magnitude(float value)
 {
     return lam_float_bits(value) << 1 | lam_float_bits(value) >> 31;
 }
-
-/* Expands EACH(dtype, stored type, to float, from float) for the type in `dtype`. */
-#define STAGE_DISPATCH(dtype, EACH)                                     \
-    switch (dtype) {                                                    \
-    case STAGE_U8:                                                      \
-        EACH(STAGE_U8, uint8_t, (float), stage_round)                   \
-        break;                                                          \
-    case STAGE_U8_IN_U16:                                               \
-        EACH(STAGE_U8, uint16_t, (float), stage_round)                  \
-        break;                                                          \
-    case STAGE_I8:                                                      \
-        EACH(STAGE_I8, int8_t, (float), stage_round)                    \
-        break;                                                          \
-    case STAGE_U16:                                                     \
-        EACH(STAGE_U16, uint16_t, (float), stage_round)                 \
-        break;                                                          \
-    case STAGE_I16:                                                     \
-        EACH(STAGE_I16, int16_t, (float), stage_round)                  \
-        break;                                                          \
-    case STAGE_F16:                                                     \
-        EACH(STAGE_F16, uint16_t, lam_half_to_float, lam_float_to_half) \
-        break;                                                          \
-    default:                                                            \
-        EACH(STAGE_F32, float, (float), (float))                        \
-    }
 
 #endif

@@ -20,6 +20,7 @@ from typing import Any
 
 import numpy as np
 import rivals
+from gather import gather
 from harness import Bench, Run, Size, spell, voxels
 
 ITERATIONS = 50
@@ -228,7 +229,7 @@ def large(b: Bench) -> None:
 
 SECTIONS = {
     section.__name__: section
-    for section in (kernels, arrays, shapes, files, light_kernels, cpu, errors, large)
+    for section in (kernels, arrays, shapes, files, light_kernels, gather, cpu, errors, large)
 }
 
 

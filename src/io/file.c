@@ -52,13 +52,18 @@ void lam_error_from_errno(lam_error *err, int code, const char *name, const char
 
 lam_status lam_file_open(lam_file *file, const char *path, lam_error *err)
 {
+    return lam_file_open_at(file, AT_FDCWD, path, path, err);
+}
+
+lam_status lam_file_open_at(lam_file *file, int folder, const char *path, const char *name, lam_error *err)
+{
     /* O_NONBLOCK: opening a pipe would otherwise wait for a writer. */
-    *file = (lam_file){.fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK), .name = path};
+    *file = (lam_file){.fd = openat(folder, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK), .name = name};
     lam_status status = LAM_OK;
     if (file->fd < 0 || fstat(file->fd, &file->opened))
-        status = lam_fail_system(err, errno, path, "open");
+        status = lam_fail_system(err, errno, name, "open");
     else if (!S_ISREG(file->opened.st_mode))
-        status = lam_fail(err, LAM_ERR_IO, "%s: is not a regular file; save the data to a file first", path);
+        status = lam_fail(err, LAM_ERR_IO, "%s: is not a regular file; save the data to a file first", name);
     if (status)
         lam_file_close(file);
     file->bytes = file->opened.st_size;

@@ -45,6 +45,9 @@ static inline lam_rows lam_rows_join(lam_rows rows)
 lam_status lam_file_open(lam_file *file, const char *path, lam_error *err);
 void lam_file_close(lam_file *file);
 
+/* Likewise for a path that starts from an open folder. */
+lam_status lam_file_open_at(lam_file *file, int folder, const char *path, const char *name, lam_error *err);
+
 /* Hands the file over, leaving `from` closed. `name` is the new owner's copy. */
 static inline void lam_file_move(lam_file *to, lam_file *from, const char *name)
 {

@@ -25,6 +25,22 @@ static bool is_our_slice(const char *leaf)
     return digits > 0 && !strcmp(leaf + strlen(PREFIX) + digits, ".tif");
 }
 
+static bool is_file(int folder, const char *leaf)
+{
+    struct stat entry;
+    return fstatat(folder, leaf, &entry, AT_SYMLINK_NOFOLLOW) == 0 && !S_ISDIR(entry.st_mode);
+}
+
+static bool is_obsolete(int folder, const char *leaf)
+{
+    return is_our_slice(leaf) && is_file(folder, leaf);
+}
+
+static bool is_obsolete_in_input(int folder, const char *leaf)
+{
+    return lam_series_is_slice(leaf) && is_file(folder, leaf);
+}
+
 /* Other TIFF files may be anything, so they can neither be deleted nor stay among the slices. */
 static lam_status examine_existing(lam_output *output, lam_error *err)
 {
@@ -32,7 +48,7 @@ static lam_status examine_existing(lam_output *output, lam_error *err)
     lam_status status = lam_series_list(output->sink.name, &series, err);
     output->needs_force = series.count + series.others > 0;
     for (int64_t i = 0; i < series.count && !status; i++)
-        if (!output->is_obsolete(series.leaves[i]))
+        if (!output->is_input && !is_our_slice(series.leaves[i]))
             status = lam_fail(err, LAM_ERR_IO,
                               "%s: already holds other TIFF files, such as %s, which even --force "
                               "does not delete; move them or choose another folder",
@@ -49,7 +65,7 @@ static lam_status folder_plan(lam_output *output, lam_error *err)
         LAM_TIFF_HEAD_BYTES, {volume->size[LAM_X], volume->size[LAM_Y], 1}, lam_sample_of(volume->dtype)};
     output->largest_file = lam_layout_end(layout);
     output->bytes = output->largest_file * volume->size[LAM_Z];
-    output->is_obsolete = output->is_input ? lam_series_is_slice : is_our_slice;
+    output->is_obsolete = output->is_input ? is_obsolete_in_input : is_obsolete;
     return output->target.exists ? examine_existing(output, err) : LAM_OK;
 }
 

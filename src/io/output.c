@@ -10,10 +10,29 @@ static lam_status output_write(lam_sink *sink, lam_box box, const void *voxels, 
     return output->writer->write(output, box, voxels, err);
 }
 
+static lam_status output_write_pieces(lam_sink *sink, int level, lam_box box, const void *pieces,
+                                      int64_t bytes, lam_error *err)
+{
+    lam_output *output = (lam_output *)sink;
+    return output->writer->write_pieces(output, level, box, pieces, bytes, err);
+}
+
+static lam_status output_write_level(lam_sink *sink, int level, lam_box box, const void *voxels,
+                                     lam_error *err)
+{
+    lam_output *output = (lam_output *)sink;
+    return output->writer->write_level(output, level, box, voxels, err);
+}
+
+lam_status lam_output_mark(const lam_output *output, lam_box box, lam_error *err)
+{
+    return output->no_resume ? LAM_OK : lam_journal_mark(output->journal, box, err);
+}
+
 static lam_status output_mark_done(lam_sink *sink, lam_box box, lam_error *err)
 {
     const lam_output *output = (lam_output *)sink;
-    return output->no_resume ? LAM_OK : lam_journal_mark(output->journal, box, err);
+    return output->journal_planes ? LAM_OK : lam_output_mark(output, box, err);
 }
 
 static int64_t output_planes_held(const lam_sink *sink, lam_box box)
@@ -108,8 +127,9 @@ static const char *take_over(lam_output *output, const lam_journal_key *key)
 {
     if (output->no_resume)
         return output->no_resume;
-    const char *reason =
-        lam_journal_load(output->target.journal, key, output->sink.volume.size, &output->held);
+    const int64_t *size = output->sink.volume.size;
+    const int64_t journalled[3] = {size[LAM_X], size[LAM_Y], lam_max(size[LAM_Z], output->journal_planes)};
+    const char *reason = lam_journal_load(output->target.journal, key, journalled, &output->held);
     if (reason || (lam_target_reopen_part(&output->target) && output->writer->can_resume(output)))
         return reason;
     output->held.count = 0;
@@ -142,8 +162,9 @@ static lam_status begin(lam_output *output, lam_error *err)
 lam_status lam_output_open(const lam_writer *writer, const lam_path *path, const lam_volume *volume,
                            const lam_sink_params *params, bool may_create, lam_sink **out, lam_error *err)
 {
-    static const lam_sink_class type = {output_write, output_mark_done, output_planes_held,
-                                        output_adopt, output_commit,    output_close};
+    static const lam_sink_class type = {output_write,        output_mark_done,  output_planes_held,
+                                        output_adopt,        output_commit,     output_close,
+                                        output_write_pieces, output_write_level};
     const size_t path_bytes = strlen(path->whole) + 1;
     lam_output *output = calloc(1, writer->struct_bytes + path_bytes);
     if (!output)
@@ -153,6 +174,7 @@ lam_status lam_output_open(const lam_writer *writer, const lam_path *path, const
     output->writer = writer;
     output->params = params;
     output->dataset = path->dataset ? name + (path->dataset - path->whole) : NULL;
+    output->keep_bits = params->keep_bits;
     output->is_sound = true;
 
     lam_status status = plan(output, path->file, err);

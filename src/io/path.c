@@ -30,6 +30,14 @@ bool lam_path_has_extension(const char *path, const char *extensions)
     return false;
 }
 
+bool lam_path_names_store(const char *path)
+{
+    char bare[PATH_MAX];
+    for (size_t length = lam_format(bare, sizeof bare, "%s", path); length && bare[length - 1] == '/';)
+        bare[--length] = '\0';
+    return lam_path_has_extension(bare, ".zarr");
+}
+
 lam_status lam_path_split(const char *whole, lam_path *path, lam_error *err)
 {
     path->whole = whole;

@@ -26,4 +26,7 @@ const char *lam_path_extension(const char *path);
 /* Whether that is among `extensions`, which has spaces between them, in either case. */
 bool lam_path_has_extension(const char *path, const char *extensions);
 
+/* Whether the name ends in .zarr, with or without slashes after it. */
+bool lam_path_names_store(const char *path);
+
 #endif

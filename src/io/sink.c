@@ -17,6 +17,8 @@ static const struct {
 
 static const lam_writer *writer_for(const char *file)
 {
+    if (lam_path_names_store(file))
+        return &lam_zarr_writer;
     for (int i = 0; i < LAM_COUNT(formats); i++)
         if (lam_path_has_extension(file, formats[i].extensions))
             return formats[i].writer;
@@ -32,11 +34,18 @@ static lam_status choose_writer(const lam_path *path, const lam_sink_params *par
     if (!*writer)
         return lam_fail(err, LAM_ERR_USAGE,
                         "%s: the extension names no format that lamella writes; use .mrc, .tif, "
-                        ".h5, .nxs, .npy or .raw, or end with / for a folder of slices",
+                        ".zarr, .h5, .nxs, .npy or .raw, or end with / for a folder of slices",
                         path->whole);
+    const lam_zarr_params *zarr = &params->zarr;
+    if (*writer != &lam_zarr_writer &&
+        (zarr->chunk[LAM_X] || zarr->shard[LAM_X] || zarr->levels || zarr->version || zarr->codec))
+        return lam_fail(
+            err, LAM_ERR_USAGE,
+            "%s: --chunk, --shard, --levels, --codec and --ome-zarr are for OME-Zarr output; use .zarr",
+            path->whole);
     if (*writer != &lam_hdf5_writer && (path->dataset || params->deflate_level))
         return lam_fail(err, LAM_ERR_USAGE, "%s: only HDF5 output %s; use .h5", path->whole,
-                        path->dataset ? "has datasets" : "can be compressed");
+                        path->dataset ? "has datasets" : "takes --deflate");
     if (params->deflate_level < 0 || params->deflate_level > 9)
         return lam_fail(err, LAM_ERR_USAGE, "%s: the level of compression must be 0 to 9", path->whole);
     return LAM_OK;

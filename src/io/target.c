@@ -1,6 +1,5 @@
 #include "io/target.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -112,25 +111,6 @@ lam_status lam_target_find(lam_target *target, const char *path, const char *nam
     return LAM_OK;
 }
 
-/* Calls `visit` for each entry. Returns 0, or the last errno value that it or the listing gave. */
-static int for_each_entry(int parent, const char *leaf,
-                          int (*visit)(int folder, const char *leaf, void *user), void *user)
-{
-    const int fd = openat(parent, leaf, OPEN_FOLDER);
-    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
-    int code = listing ? 0 : errno;
-    for (const struct dirent *entry; listing && (entry = readdir(listing));) {
-        const bool is_dots = !strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..");
-        const int result = is_dots ? 0 : visit(fd, entry->d_name, user);
-        code = result ? result : code;
-    }
-    if (listing)
-        closedir(listing);
-    else if (fd >= 0)
-        close(fd);
-    return code;
-}
-
 static int add_space(int folder, const char *leaf, void *total)
 {
     struct stat entry;
@@ -143,7 +123,7 @@ int64_t lam_target_leftover_bytes(const lam_target *target)
 {
     int64_t total = 0;
     add_space(target->parent, target->part_leaf, &total);
-    for_each_entry(target->parent, target->part_leaf, add_space, &total);
+    lam_tree_list(target->parent, target->part_leaf, add_space, &total);
     return total;
 }
 
@@ -216,18 +196,9 @@ bool lam_target_reopen_part(lam_target *target)
     return target->part >= 0;
 }
 
-static int remove_entry(int folder, const char *leaf, void *user)
-{
-    (void)user;
-    return unlinkat(folder, leaf, 0) ? errno : 0;
-}
-
 static bool remove_part(const lam_target *target)
 {
-    if (unlinkat(target->parent, target->part_leaf, 0) == 0 || errno == ENOENT)
-        return true;
-    for_each_entry(target->parent, target->part_leaf, remove_entry, NULL);
-    return unlinkat(target->parent, target->part_leaf, AT_REMOVEDIR) == 0;
+    return lam_tree_remove(target->parent, target->part_leaf) == 0;
 }
 
 /* What replaces a private file is private from its first byte. Some file systems have no say in either. */
@@ -278,26 +249,10 @@ static int rename_if_free(int folder, const char *from, const char *to)
     if (code != EINVAL && code != ENOSYS)
         return code;
     if (linkat(folder, from, folder, to, 0) == 0)
-        return remove_entry(folder, from, NULL);
+        return unlinkat(folder, from, 0) ? errno : 0;
     struct stat entry;
     return fstatat(folder, to, &entry, AT_SYMLINK_NOFOLLOW) == 0 ? EEXIST
                                                                  : rename_within(folder, from, to, 0);
-}
-
-struct sorting {
-    int new_folder;
-    bool (*is_obsolete)(const char *leaf);
-};
-
-static int remove_or_move(int folder, const char *leaf, void *user)
-{
-    const struct sorting *sorting = user;
-    if (sorting->is_obsolete(leaf) && unlinkat(folder, leaf, 0) == 0)
-        return 0;
-    struct stat entry;
-    if (fstatat(sorting->new_folder, leaf, &entry, AT_SYMLINK_NOFOLLOW) == 0)
-        return EEXIST;
-    return renameat(folder, leaf, sorting->new_folder, leaf) ? errno : 0;
 }
 
 /* The old folder never bears the part's name, which a later run would clear: if this is cut short, what it
@@ -321,7 +276,7 @@ static int swap_folders(const lam_target *target, const char *aside)
     return code;
 }
 
-static lam_status replace_folder(const lam_target *target, bool (*is_obsolete)(const char *), lam_error *err)
+static lam_status replace_folder(const lam_target *target, lam_obsolete_test *is_obsolete, lam_error *err)
 {
     char suffix[32], aside[NAME_MAX + 1];
     lam_format(suffix, sizeof suffix, "old-%d", (int)getpid());
@@ -330,9 +285,8 @@ static lam_status replace_folder(const lam_target *target, bool (*is_obsolete)(c
     if (code)
         return lam_fail_system(err, code, target->name, "replace");
 
-    struct sorting sorting = {target->part, is_obsolete};
-    for_each_entry(target->parent, aside, remove_or_move, &sorting);
-    if (unlinkat(target->parent, aside, AT_REMOVEDIR))
+    if (lam_tree_rescue(target->parent, aside, is_obsolete, target->part) ||
+        lam_tree_remove(target->parent, aside))
         return lam_fail(err, LAM_ERR_IO,
                         "%s: is complete, but some of the files it held are in %s/%s; move "
                         "them back",
@@ -340,7 +294,7 @@ static lam_status replace_folder(const lam_target *target, bool (*is_obsolete)(c
     return LAM_OK;
 }
 
-lam_status lam_target_publish(lam_target *target, bool may_replace, bool (*is_obsolete)(const char *leaf),
+lam_status lam_target_publish(lam_target *target, bool may_replace, lam_obsolete_test *is_obsolete,
                               lam_error *err)
 {
     inherit_permissions(target, 0);

@@ -10,6 +10,7 @@
 #include <limits.h>
 
 #include "io/file.h"
+#include "io/tree.h"
 
 typedef struct lam_target {
     const char *name; /* for messages */
@@ -44,7 +45,7 @@ int lam_target_flush(const lam_target *target);
 /* Gives the flushed part its name. Unless `may_replace` is set, something else of that name stays, and
  * the call fails. Of a folder that is replaced, the entries that `is_obsolete` rejects move to the new one.
  */
-lam_status lam_target_publish(lam_target *target, bool may_replace, bool (*is_obsolete)(const char *leaf),
+lam_status lam_target_publish(lam_target *target, bool may_replace, lam_obsolete_test *is_obsolete,
                               lam_error *err);
 
 /* Releases the lock. Removes both hidden entries first, unless `keep` is set. */

@@ -17,19 +17,19 @@ typedef struct lam_output {
     const lam_writer *writer;
     const lam_sink_params *params; /* valid until `begin` returns */
     const char *dataset;           /* what followed "file.h5:", or NULL */
+    int keep_bits;                 /* as in `params` */
     lam_target target;
     bool is_input; /* the target is the job's input */
 
     /* Set by `plan`, where the default does not suit. */
-    int64_t bytes;         /* the space that it will take */
-    int64_t largest_file;  /* if less than `bytes` */
-    bool needs_force;      /* starts as whether the target exists */
-    bool may_replace;      /* starts as `force` */
-    const char *no_resume; /* why an interrupted run cannot be taken over */
-    uint64_t variant;      /* a hash of whatever else decides the part's layout */
-
-    /* For a folder: whether an entry of the one that is replaced goes with it. */
-    bool (*is_obsolete)(const char *leaf);
+    int64_t bytes;                  /* the space that it will take */
+    int64_t largest_file;           /* if less than `bytes` */
+    bool needs_force;               /* starts as whether the target exists */
+    bool may_replace;               /* starts as `force` */
+    const char *no_resume;          /* why an interrupted run cannot be taken over */
+    uint64_t variant;               /* a hash of whatever else decides the part's layout */
+    int64_t journal_planes;         /* if set, the format alone marks boxes, in a volume of this depth */
+    lam_obsolete_test *is_obsolete; /* for a folder */
 
     lam_journal *journal;
     lam_box_list held;
@@ -48,6 +48,9 @@ struct lam_writer {
     lam_status (*begin)(lam_output *output, lam_error *err);
     lam_status (*write)(lam_output *output, lam_box box, const void *voxels, lam_error *err);
     /* The rest may be NULL. */
+    lam_status (*write_pieces)(lam_output *output, int level, lam_box box, const void *pieces, int64_t bytes,
+                               lam_error *err);
+    lam_status (*write_level)(lam_output *output, int level, lam_box box, const void *voxels, lam_error *err);
     lam_status (*adopt)(lam_output *output, lam_box box, lam_error *err);
     /* Writes what is still missing from the part. */
     lam_status (*finish)(lam_output *output, lam_error *err);
@@ -56,11 +59,14 @@ struct lam_writer {
 };
 
 extern const lam_writer lam_mrc_writer, lam_tiff_writer, lam_folder_writer, lam_hdf5_writer, lam_npy_writer,
-    lam_raw_writer;
+    lam_raw_writer, lam_zarr_writer;
 
 /* Plans the output, and with `may_create` also begins it. */
 lam_status lam_output_open(const lam_writer *writer, const lam_path *path, const lam_volume *volume,
                            const lam_sink_params *params, bool may_create, lam_sink **out, lam_error *err);
+
+/* Journals a box that has been written. Safe in any thread. */
+lam_status lam_output_mark(const lam_output *output, lam_box box, lam_error *err);
 
 /* An output whose voxels are one layout in one file. Such a format adds a header in `finish`, so that an
  * unfinished file never passes for a volume, and leaves the rest to these functions. */

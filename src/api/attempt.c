@@ -158,6 +158,8 @@ static lam_status open_file_sink(lam_attempt *a, const lam_volume *volume, lam_e
         .recipe = recipe,
         .notices = a->run.notices,
         .deflate_level = (int)job->settings.deflate,
+        .zarr = job->settings.zarr,
+        .cache_bytes = lam_context_cache_bytes(job->context) / 2,
     };
     lam_status status = lam_sink_check(job->output.path, volume, &params, &a->described, err);
     if (!status && !a->is_dry)

@@ -10,6 +10,8 @@
 
 static const char *const nan_names[] = {"error", "zero", "keep", NULL};
 static const char *const sign_names[] = {"auto", "signed", "unsigned", NULL};
+static const char *const zarr_versions[] = {"auto", "0.4", "0.5", NULL};
+static const char *const zarr_codecs[] = {"auto", "huffman", "zstd", "lz4", NULL};
 
 const lam_option lam_job_options[] = {
     {"dtype", LAM_OPTION_CHOICE, SETTING(dtype), "auto", .choices = lam_dtype_names, .placeholder = "TYPE",
@@ -29,6 +31,16 @@ const lam_option lam_job_options[] = {
      .help = "write a timeline in Chrome's trace format"},
     {"deflate", LAM_OPTION_INTEGER, SETTING(deflate), "0", 0, 9, .placeholder = "LEVEL",
      .help = "compress HDF5 output: 1 is fastest, 9 smallest"},
+    {"chunk", LAM_OPTION_INTEGERS, SETTING(zarr.chunk), NULL, 1, LAM_MAX_AXIS, .placeholder = "N|X,Y,Z",
+     .help = "the shape of a Zarr chunk; by default 128, or 512,512,1 for images"},
+    {"shard", LAM_OPTION_INTEGERS, SETTING(zarr.shard), NULL, 1, LAM_MAX_AXIS, .placeholder = "N|X,Y,Z",
+     .help = "the voxels in each file of a Zarr store, as whole chunks; implies --ome-zarr 0.5"},
+    {"levels", LAM_OPTION_INTEGER, SETTING(zarr.levels), "auto", 1, LAM_MAX_LEVELS, .placeholder = "N",
+     .help = "resolutions in a Zarr store; auto halves until one chunk holds all"},
+    {"codec", LAM_OPTION_CHOICE, SETTING(zarr.codec), "auto", .choices = zarr_codecs, .placeholder = "NAME",
+     .help = "how Zarr chunks are compressed; auto is huffman, on the device, but zstd where voxels repeat"},
+    {"ome-zarr", LAM_OPTION_CHOICE, SETTING(zarr.version), "auto", .choices = zarr_versions,
+     .placeholder = "VERSION", .help = "0.4 is Zarr 2, which more programs read; 0.5 is Zarr 3, with shards"},
     {"voxel-angstrom", LAM_OPTION_REALS, SETTING(input.voxel_angstrom), NULL, 1e-6, 1e15,
      .placeholder = "A|X,Y,Z", .help = "the input's voxel size, where its file has none or a wrong one"},
     {"byte-sign", LAM_OPTION_CHOICE, SETTING(input.byte_sign), "auto", .choices = sign_names,

@@ -4,7 +4,7 @@
 
 #include "api/context.h"
 #include "api/preview.h"
-#include "io/source.h"
+#include "io/sink.h"
 
 typedef struct lam_job_settings {
     int dtype; /* a lam_dtype, or 0 */
@@ -13,6 +13,7 @@ typedef struct lam_job_settings {
     bool force, resume;
     char *scratch, *profile, *preview;
     int64_t deflate;
+    lam_zarr_params zarr;
     lam_source_params input; /* the fields that options set */
 } lam_job_settings;
 

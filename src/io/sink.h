@@ -53,7 +53,7 @@ typedef enum lam_zarr_codec {
 /* All zero selects the defaults, and is all that other formats accept. */
 typedef struct lam_zarr_params {
     int64_t chunk[3], shard[3]; /* the first alone serves all axes */
-    int levels;
+    int64_t levels;
     lam_zarr_version version;
     lam_zarr_codec codec;
 } lam_zarr_params;

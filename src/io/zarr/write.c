@@ -99,7 +99,7 @@ static lam_status lay_out_chunks(lam_output *output, bool is_flat, lam_error *er
     *pyramid = (lam_pyramid){.dtype = volume->dtype,
                              .keep_bits = output->keep_bits,
                              .coder = coders[asked->codec],
-                             .levels = asked->levels};
+                             .levels = (int)asked->levels};
     spread(pyramid->chunk, asked->chunk[LAM_X] ? asked->chunk : (int64_t[3]){is_flat ? 512 : 128}, is_flat);
 
     const lam_box chunk = lam_box_intersect(lam_box_of(pyramid->chunk), lam_box_of(volume->size));

@@ -1,0 +1,213 @@
+/* A tile on a GPU, for any geometry. The including file defines the kernel's BACK_NAME, a BACK_SHAPE from
+ * back_shapes.h, and BACK_IS_UPRIGHT if neither a voxel's column nor its w depends on z.
+ *
+ * A thread keeps the sums of a few pillars of voxels in registers. While it adds one view from shared memory,
+ * the tile's shadow in the next is on its way there. Four reads of shared memory a voxel set the pace. */
+#include "gpu/kernel.h"
+#include "ops/ct/back/back_math.h"
+#include "ops/ct/back/back_shapes.h"
+
+#if defined(LAM_OPENCL_SHARED_BYTES)
+#define STAGE_ROWS BACK_STAGE_ROWS(LAM_OPENCL_SHARED_BYTES)
+#else
+#define STAGE_ROWS BACK_STAGE_ROWS(49152)
+#endif
+#define STAGE_VECTORS (BACK_PITCH / 4 * STAGE_ROWS)
+
+/* A warp covers 8 by 4 voxels, so that its shadow is small from every side, and the block 16 by 16. */
+#define ACROSS (BACK_SHAPE(BACK_WIDTH_OF) / 16)
+#define PILLARS (ACROSS * BACK_SHAPE(BACK_HEIGHT_OF) / 16)
+#define DEPTH BACK_SHAPE(BACK_DEPTH_OF)
+#define PILLAR_X(n) (LAM_THREAD % 8 + LAM_THREAD / 32 % 2 * 8 + (n) % ACROSS * 16)
+#define PILLAR_Y(n) (LAM_THREAD / 8 % 4 + LAM_THREAD / 64 * 4 + (n) / ACROSS * 16)
+#define EACH_VOXEL(n, k)      \
+    LAM_UNROLLED (n, PILLARS) \
+        LAM_UNROLLED (k, DEPTH)
+
+/* ---- Coordinates ----
+ *
+ * Conversions to integers are slow. With BIAS added, all coordinates in a stage share one exponent, and a
+ * mask takes their floor. */
+#define BIAS 256.0F
+#define FRACTION_BITS 15
+
+LAM_INLINE float floor_of(float biased)
+{
+    return lam_bits_float(lam_float_bits(biased) >> FRACTION_BITS << FRACTION_BITS);
+}
+
+#if defined(__CUDA_ARCH__)
+/* A small integer has the bits of a denormal float. So one fused multiply-add, which is exact there, turns a
+ * floor into an address. */
+typedef float spot;
+
+LAM_INLINE spot spot_of(const float4 *stage)
+{
+    return lam_bits_float((uint32_t)__cvta_generic_to_shared(stage)) - BIAS * (BACK_PITCH + 1) * 0x1p-147F;
+}
+
+LAM_INLINE spot move(spot from, float whole, int floats)
+{
+    return lam_fma(whole, (float)floats * 0x1p-147F, from);
+}
+
+LAM_INLINE const float *pixels_at(const float4 *stage, spot at)
+{
+    return (const float *)__cvta_shared_to_generic(lam_float_bits(at));
+}
+
+LAM_INLINE float reciprocal(float w)
+{
+    float result;
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(w));
+    return result;
+}
+#else
+typedef int32_t spot;
+
+LAM_INLINE spot spot_of(LAM_LOCAL const float4 *stage)
+{
+    return -(int32_t)(lam_float_bits(BIAS) >> FRACTION_BITS) * (BACK_PITCH + 1);
+}
+
+LAM_INLINE spot move(spot from, float whole, int floats)
+{
+    return from + (int32_t)(lam_float_bits(whole) >> FRACTION_BITS) * floats;
+}
+
+LAM_INLINE LAM_LOCAL const float *pixels_at(LAM_LOCAL const float4 *stage, spot at)
+{
+    return (LAM_LOCAL const float *)stage + at;
+}
+
+#if defined(LAM_OPENCL_NVIDIA)
+#define reciprocal native_recip
+#else
+#define reciprocal(w) (1.0F / (w)) /* others' native_recip() may be too coarse to stay within the shadow */
+#endif
+#endif
+
+/* ---- One view ---- */
+
+LAM_INLINE bool fits_stage(back_shadow shadow)
+{
+    return shadow.width <= BACK_PITCH && shadow.height <= STAGE_ROWS;
+}
+
+/* Starts to copy a shadow, with zeros for the pixels that the pass does not have. */
+LAM_INLINE void fetch(LAM_LOCAL float4 *stage, const back_pass *p, LAM_GLOBAL const float *input,
+                      int32_t view, back_shadow shadow)
+{
+    if (!fits_stage(shadow))
+        return;
+    BACK_ROLLED
+    for (int32_t c = LAM_THREAD % 16 * 4; c < shadow.width; c += 64) {
+        const int32_t column = shadow.column + c, left = column < 0 ? 0 : p->in.x1 - column;
+        BACK_ROLLED
+        for (int32_t r = LAM_THREAD / 16; r < shadow.height; r += BACK_THREADS / 16) {
+            const bool exists = left > 0 && back_has_row(p, shadow.row + r);
+            LAM_GLOBAL const float *from =
+                input + (exists ? back_row_offset(p, view, shadow.row + r) + column : 0);
+            LAM_LOCAL float4 *to = stage + r * (BACK_PITCH / 4) + (c >> 2);
+            if (exists && left < 4)
+                *to = lam_float4(from[0], left > 1 ? from[1] : 0.0F, left > 2 ? from[2] : 0.0F, 0.0F);
+            else
+                lam_async_copy(to, (LAM_GLOBAL const float4 *)from, exists);
+        }
+    }
+}
+
+#if defined(BACK_IS_UPRIGHT)
+LAM_INLINE void add_to_pillar(float sums[DEPTH], LAM_LOCAL const float4 *stage, back_matrix m, float i,
+                              float j)
+{
+    const float magnification = reciprocal(back_apply_flat(m.w, i, j));
+    const float u = lam_fma(back_apply_flat(m.column, i, j), magnification, BIAS);
+    const float foot = lam_fma(back_apply_flat(m.row, i, j), magnification, BIAS);
+    const float rise = m.row.z * magnification, weight = magnification * magnification;
+    const float right = (u - floor_of(u)) * weight, left = weight - right;
+    const spot column = move(spot_of(stage), floor_of(u), 1);
+    LAM_UNROLLED (k, DEPTH) {
+        const float v = k ? lam_fma(rise, (float)k, foot) : foot, rest = v - floor_of(v);
+        LAM_LOCAL const float *at = pixels_at(stage, move(column, floor_of(v), BACK_PITCH));
+        sums[k] = lam_fma(back_lerp(at[0], at[BACK_PITCH], rest), left, sums[k]);
+        sums[k] = lam_fma(back_lerp(at[1], at[BACK_PITCH + 1], rest), right, sums[k]);
+    }
+}
+#else
+LAM_INLINE void add_to_pillar(float sums[DEPTH], LAM_LOCAL const float4 *stage, back_matrix m, float i,
+                              float j)
+{
+    LAM_UNROLLED (k, DEPTH) {
+        const float magnification =
+            reciprocal(k ? back_apply(m.w, i, j, (float)k) : back_apply_flat(m.w, i, j));
+        const float u = lam_fma(k ? back_apply(m.column, i, j, (float)k) : back_apply_flat(m.column, i, j),
+                                magnification, BIAS);
+        const float v = lam_fma(k ? back_apply(m.row, i, j, (float)k) : back_apply_flat(m.row, i, j),
+                                magnification, BIAS);
+        LAM_LOCAL const float *at =
+            pixels_at(stage, move(move(spot_of(stage), floor_of(u), 1), floor_of(v), BACK_PITCH));
+        const float lower = back_lerp(at[0], at[1], u - floor_of(u)),
+                    upper = back_lerp(at[BACK_PITCH], at[BACK_PITCH + 1], u - floor_of(u));
+        sums[k] = lam_fma(back_lerp(lower, upper, v - floor_of(v)), magnification * magnification, sums[k]);
+    }
+}
+#endif
+
+/* The sums move down a place at each step, which keeps them in registers without unrolling so long a body. */
+LAM_INLINE void add_directly(float sums[DEPTH], const back_pass *p, LAM_GLOBAL const float *input,
+                             int32_t view, back_shadow shadow, float i, float j)
+{
+    BACK_ROLLED
+    for (int k = 0; k < DEPTH; k++) {
+        const float sum = back_add_directly(p, input, view, &shadow, i, j, (float)k, sums[0]);
+        LAM_UNROLLED (later, DEPTH - 1)
+            sums[later] = sums[later + 1];
+        sums[DEPTH - 1] = sum;
+    }
+}
+
+/* ---- All views ---- */
+
+BACK_KERNEL(BACK_NAME, BACK_BLOCKS)
+{
+    LAM_SHARED(float4, stages, BACK_SHARED_VECTORS(STAGE_ROWS));
+    LAM_LOCAL back_shadow *const shadows = (LAM_LOCAL back_shadow *)(stages + 2 * STAGE_VECTORS);
+    LAM_GLOBAL const float *input = LAM_SPAN(float, 0);
+    LAM_GLOBAL const back_matrix *matrices = LAM_SPAN(back_matrix, 1) + p.in.y0;
+
+    const back_place tile = back_tile_at(&p, LAM_BLOCK);
+    const int32_t views = back_is_in_field(&p, tile.x, tile.y, p.tile.x, p.tile.y) ? p.in.y1 - p.in.y0 : 0;
+    float sums[PILLARS][DEPTH];
+    EACH_VOXEL (n, k)
+        sums[n][k] =
+            back_first_sum(&p, LAM_SPAN(float, 3), tile.x + PILLAR_X(n), tile.y + PILLAR_Y(n), tile.z + k);
+
+    /* A view's shadow is cast at least two steps before the view is added, and fetched one step before. */
+    for (int32_t view = -2; view < views; view++) {
+        const int32_t cast = view + 2 + LAM_THREAD;
+        if (((view + 2) & (BACK_BATCH - 1)) == 0 && LAM_THREAD < BACK_BATCH && cast < views)
+            shadows[cast & (2 * BACK_BATCH - 1)] = back_cast(&p, matrices[cast], tile);
+        if (view >= -1 && view + 1 < views)
+            fetch(stages + (~view & 1) * STAGE_VECTORS, &p, input, p.in.y0 + view + 1,
+                  shadows[(view + 1) & (2 * BACK_BATCH - 1)]);
+        if (view >= 0) {
+            const back_shadow shadow = shadows[view & (2 * BACK_BATCH - 1)];
+            if (!fits_stage(shadow)) {
+                LAM_UNROLLED (n, PILLARS)
+                    add_directly(sums[n], &p, input, p.in.y0 + view, shadow, (float)PILLAR_X(n),
+                                 (float)PILLAR_Y(n));
+            } else if (shadow.width > 0) {
+                LAM_UNROLLED (n, PILLARS)
+                    add_to_pillar(sums[n], stages + (view & 1) * STAGE_VECTORS, shadow.matrix,
+                                  (float)PILLAR_X(n), (float)PILLAR_Y(n));
+            }
+        }
+        lam_async_wait();
+        lam_barrier();
+    }
+
+    EACH_VOXEL (n, k)
+        back_store(&p, LAM_SPAN(float, 2), tile.x + PILLAR_X(n), tile.y + PILLAR_Y(n), tile.z + k,
+                   sums[n][k]);
+}

@@ -2,7 +2,7 @@
  *
  * It turns line integrals into sinograms q whose sum over the views of q(column, row) / w^2, as
  * lam_geometry_matrix() places a voxel, is the attenuation per voxel length there. Every weight follows from
- * the poses alone. A row's bytes are the same for every split on one back end. */
+ * the poses alone. The bytes are the same for every split and every back end. */
 #ifndef LAM_OPS_CT_FILTER_RAMP_H
 #define LAM_OPS_CT_FILTER_RAMP_H
 

@@ -41,7 +41,7 @@ extern const lam_module lam_module_back_v1, lam_module_back_v2, lam_module_back_
 
 #define GPU_VARIANT(name, SHAPE, cost)                                                \
     {                                                                                 \
-        {"lam_back_" #name, &lam_module_back_##name, BACK_THREADS},                   \
+        {"lam_back_" #name, &lam_module_back_##name, SHAPE(BACK_THREADS_OF)},         \
             {SHAPE(BACK_WIDTH_OF), SHAPE(BACK_HEIGHT_OF), SHAPE(BACK_DEPTH_OF)}, cost \
     }
 
@@ -49,11 +49,12 @@ static const back_variant deep_variants[] = {[TILTED] = GPU_VARIANT(tilted, BACK
                                              [UPRIGHT] = GPU_VARIANT(upright, BACK_UPRIGHT, 1.4),
                                              [LEVEL] = GPU_VARIANT(level, BACK_LEVEL, 0.4)};
 static const back_variant thin_variant = GPU_VARIANT(thin, BACK_THIN, 3);
-static const back_variant trials[] = {GPU_VARIANT(v1, BACK_V1, 1),      GPU_VARIANT(v2, BACK_V2, 1),
-                                      GPU_VARIANT(v3, BACK_V3, 1),      GPU_VARIANT(v4, BACK_V4, 1),
-                                      GPU_VARIANT(v5, BACK_UPRIGHT, 1), GPU_VARIANT(v6, BACK_V2, 1),
-                                      GPU_VARIANT(v7, BACK_TILTED, 1)};
-static const lam_kernel lines_kernel = {"lam_back_lines", &lam_module_back_level, BACK_THREADS};
+static const back_variant trials[] = {GPU_VARIANT(v1, BACK_V1, 1), GPU_VARIANT(v2, BACK_V2, 1),
+                                      GPU_VARIANT(v3, BACK_V3, 1), GPU_VARIANT(v4, BACK_V4, 1),
+                                      GPU_VARIANT(v5, BACK_V5, 1), GPU_VARIANT(v6, BACK_V6, 1),
+                                      GPU_VARIANT(v7, BACK_V7, 1)};
+static const lam_kernel lines_kernel = {"lam_back_lines", &lam_module_back_level,
+                                        BACK_LEVEL(BACK_THREADS_OF)};
 
 static bool stores_lines(const back *b, const lam_device_info *device)
 {

@@ -14,15 +14,11 @@
 #endif
 #define STAGE_VECTORS (BACK_PITCH / 4 * STAGE_ROWS)
 
-/* A warp covers 8 by 4 voxels, so that its shadow is small from every side, and the block 16 by 16. */
+/* A warp covers 8 by 4 voxels, so that its shadow is small from every side. Warps stand two abreast. */
 #define ACROSS (BACK_SHAPE(BACK_WIDTH_OF) / 16)
-#define PILLARS (ACROSS * BACK_SHAPE(BACK_HEIGHT_OF) / 16)
-#define DEPTH BACK_SHAPE(BACK_DEPTH_OF)
-#define PILLAR_X(n) (LAM_THREAD % 8 + LAM_THREAD / 32 % 2 * 8 + (n) % ACROSS * 16)
-#define PILLAR_Y(n) (LAM_THREAD / 8 % 4 + LAM_THREAD / 64 * 4 + (n) / ACROSS * 16)
-#define EACH_VOXEL(n, k)      \
-    LAM_UNROLLED (n, PILLARS) \
-        LAM_UNROLLED (k, DEPTH)
+#define PILLAR_X(n) (int32_t)(SELF % 8 + SELF / 32 % 2 * 8 + (n) % ACROSS * 16)
+#define PILLAR_Y(n) (int32_t)(SELF / 8 % 4 + SELF / 64 * 4 + (n) / ACROSS * (THREADS / 16))
+#include "ops/ct/back/back_pillars.h"
 
 /* ---- Coordinates ----
  *
@@ -98,21 +94,23 @@ LAM_INLINE bool fits_stage(back_shadow shadow)
 LAM_INLINE void fetch(LAM_LOCAL float4 *stage, const back_pass *p, LAM_GLOBAL const float *input,
                       int32_t view, back_shadow shadow)
 {
-    if (!fits_stage(shadow))
-        return;
     BACK_ROLLED
-    for (int32_t c = LAM_THREAD % 16 * 4; c < shadow.width; c += 64) {
-        const int32_t column = shadow.column + c, left = column < 0 ? 0 : p->in.x1 - column;
-        BACK_ROLLED
-        for (int32_t r = LAM_THREAD / 16; r < shadow.height; r += BACK_THREADS / 16) {
-            const bool exists = left > 0 && back_has_row(p, shadow.row + r);
-            LAM_GLOBAL const float *from =
-                input + (exists ? back_row_offset(p, view, shadow.row + r) + column : 0);
-            LAM_LOCAL float4 *to = stage + r * (BACK_PITCH / 4) + (c >> 2);
-            if (exists && left < 4)
-                *to = lam_float4(from[0], left > 1 ? from[1] : 0.0F, left > 2 ? from[2] : 0.0F, 0.0F);
-            else
-                lam_async_copy(to, (LAM_GLOBAL const float4 *)from, exists);
+    for (int32_t c = SELF % 16; 4 * c < shadow.width; c += 16) {
+        const int32_t column = shadow.column + 4 * c, left = column < 0 ? 0 : p->in.x1 - column;
+        const int32_t first = shadow.row + (int32_t)(SELF / 16), end = shadow.row + shadow.height;
+        LAM_LOCAL float4 *to = stage + SELF / 16 * (BACK_PITCH / 4) + c;
+        if (left > 0 && left < 4) { /* the window's padding may hold anything */
+            BACK_ROLLED
+            for (int32_t row = first; row < end; row += THREADS / 16, to += THREADS / 16 * (BACK_PITCH / 4))
+                *to = lam_float4(back_pixel(p, input, view, column, row),
+                                 back_pixel(p, input, view, column + 1, row),
+                                 back_pixel(p, input, view, column + 2, row), 0.0F);
+        } else {
+            BACK_ROLLED
+            for (int32_t row = first; row < end; row += THREADS / 16, to += THREADS / 16 * (BACK_PITCH / 4))
+                lam_async_copy(to,
+                               (LAM_GLOBAL const float4 *)(input + column + back_row_offset(p, view, row)),
+                               left > 0 && back_has_row(p, row));
         }
     }
 }
@@ -154,22 +152,9 @@ LAM_INLINE void add_to_pillar(float sums[DEPTH], LAM_LOCAL const float4 *stage, 
 }
 #endif
 
-/* The sums move down a place at each step, which keeps them in registers without unrolling so long a body. */
-LAM_INLINE void add_directly(float sums[DEPTH], const back_pass *p, LAM_GLOBAL const float *input,
-                             int32_t view, back_shadow shadow, float i, float j)
-{
-    BACK_ROLLED
-    for (int k = 0; k < DEPTH; k++) {
-        const float sum = back_add_directly(p, input, view, &shadow, i, j, (float)k, sums[0]);
-        LAM_UNROLLED (later, DEPTH - 1)
-            sums[later] = sums[later + 1];
-        sums[DEPTH - 1] = sum;
-    }
-}
-
 /* ---- All views ---- */
 
-BACK_KERNEL(BACK_NAME, BACK_BLOCKS)
+BACK_KERNEL(BACK_NAME)
 {
     LAM_SHARED(float4, stages, BACK_SHARED_VECTORS(STAGE_ROWS));
     LAM_LOCAL back_shadow *const shadows = (LAM_LOCAL back_shadow *)(stages + 2 * STAGE_VECTORS);
@@ -179,24 +164,27 @@ BACK_KERNEL(BACK_NAME, BACK_BLOCKS)
     const back_place tile = back_tile_at(&p, LAM_BLOCK);
     const int32_t views = back_is_in_field(&p, tile.x, tile.y, p.tile.x, p.tile.y) ? p.in.y1 - p.in.y0 : 0;
     float sums[PILLARS][DEPTH];
-    EACH_VOXEL (n, k)
-        sums[n][k] =
-            back_first_sum(&p, LAM_SPAN(float, 3), tile.x + PILLAR_X(n), tile.y + PILLAR_Y(n), tile.z + k);
+    start_sums(sums, &p, LAM_SPAN(float, 3), tile);
 
     /* A view's shadow is cast at least two steps before the view is added, and fetched one step before. */
     for (int32_t view = -2; view < views; view++) {
         const int32_t cast = view + 2 + LAM_THREAD;
         if (((view + 2) & (BACK_BATCH - 1)) == 0 && LAM_THREAD < BACK_BATCH && cast < views)
             shadows[cast & (2 * BACK_BATCH - 1)] = back_cast(&p, matrices[cast], tile);
-        if (view >= -1 && view + 1 < views)
-            fetch(stages + (~view & 1) * STAGE_VECTORS, &p, input, p.in.y0 + view + 1,
-                  shadows[(view + 1) & (2 * BACK_BATCH - 1)]);
+        if (view >= -1 && view + 1 < views) {
+            const back_shadow next = shadows[(view + 1) & (2 * BACK_BATCH - 1)];
+            if (fits_stage(next))
+                fetch(stages + (~view & 1) * STAGE_VECTORS, &p, input, p.in.y0 + view + 1, next);
+        }
         if (view >= 0) {
             const back_shadow shadow = shadows[view & (2 * BACK_BATCH - 1)];
             if (!fits_stage(shadow)) {
-                LAM_UNROLLED (n, PILLARS)
-                    add_directly(sums[n], &p, input, p.in.y0 + view, shadow, (float)PILLAR_X(n),
-                                 (float)PILLAR_Y(n));
+                BACK_ROLLED
+                for (int k = 0; k < DEPTH; k++)
+                    LAM_UNROLLED (n, PILLARS)
+                        push(sums[n],
+                             back_add_directly(&p, input, p.in.y0 + view, &shadow, (float)PILLAR_X(n),
+                                               (float)PILLAR_Y(n), (float)k, sums[n][0]));
             } else if (shadow.width > 0) {
                 LAM_UNROLLED (n, PILLARS)
                     add_to_pillar(sums[n], stages + (view & 1) * STAGE_VECTORS, shadow.matrix,
@@ -207,7 +195,5 @@ BACK_KERNEL(BACK_NAME, BACK_BLOCKS)
         lam_barrier();
     }
 
-    EACH_VOXEL (n, k)
-        back_store(&p, LAM_SPAN(float, 2), tile.x + PILLAR_X(n), tile.y + PILLAR_Y(n), tile.z + k,
-                   sums[n][k]);
+    store_sums(sums, &p, LAM_SPAN(float, 2), tile);
 }

@@ -13,6 +13,12 @@
 #define BACK_GLOBAL
 #endif
 
+#if defined(__OPENCL_VERSION__) || defined(__CUDACC__)
+#define BACK_ROLLED _Pragma("unroll 1")
+#else
+#define BACK_ROLLED
+#endif
+
 enum {
     BACK_INPUT,
     BACK_MATRICES,
@@ -121,16 +127,16 @@ LAM_INLINE int32_t back_floor_far(float value)
 
 LAM_INLINE bool back_has_row(const back_pass *p, int32_t row)
 {
-    return row >= p->in.z0 && row < p->in.z1;
+    return (uint32_t)(row - p->in.z0) < (uint32_t)(p->in.z1 - p->in.z0);
 }
 
 /* In floats, to column 0 of a row that the pass has. */
 LAM_INLINE int64_t back_row_offset(const back_pass *p, int32_t view, int32_t row)
 {
-    const int32_t slot = p->first_slot + (row - p->in.z0);
-    return (int64_t)(slot < p->input.depth ? slot : slot - p->input.depth) *
-               (p->input.pitch * p->input.rows) +
-           (int64_t)((view - p->input.y0) * p->input.pitch);
+    const uint32_t slot = p->first_slot + (row - p->in.z0), wrapped = slot - p->input.depth;
+    return (int64_t)((uint64_t)(wrapped < slot ? wrapped : slot) *
+                         (uint32_t)(p->input.pitch * p->input.rows) +
+                     (uint32_t)((view - p->input.y0) * p->input.pitch));
 }
 
 LAM_INLINE float back_pixel(const back_pass *p, BACK_GLOBAL const float *input, int32_t view, int32_t column,
@@ -183,6 +189,7 @@ LAM_INLINE back_shadow back_cast(const back_pass *p, back_matrix m, back_place t
     back_shadow shadow = {m, column + (p->in.x1 >> 1), row + (p->rows >> 1), 1 << 30, 1 << 30};
 
     float left = 0x1p25F, right = -0x1p25F, bottom = 0x1p25F, top = -0x1p25F;
+    BACK_ROLLED
     for (int corner = 0; corner < 8; corner++) {
         const float i = corner & 1 ? (float)(p->tile.x - 1) : 0.0F,
                     j = corner & 2 ? (float)(p->tile.y - 1) : 0.0F,
@@ -235,7 +242,7 @@ LAM_INLINE float back_add_directly(const back_pass *p, BACK_GLOBAL const float *
  * So a plane sees one line of samples, between two rows, and all planes share their weights. */
 
 /* The most columns by which a step in x and a step in y, together, may move a voxel. */
-#define BACK_LEVEL_STEP 1.9
+#define BACK_LEVEL_STEP 1.85
 
 typedef struct back_height {
     int32_t row;

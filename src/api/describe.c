@@ -1,6 +1,11 @@
 /* What the library can say without running a job. */
+#include <math.h>
+#include <string.h>
+
 #include "api/job.h"
 #include "core/json.h"
+#include "io/path.h"
+#include "io/scan.h"
 #include "ops/registry.h"
 
 const char *lam_version(void)
@@ -39,20 +44,68 @@ lam_status lam_describe_devices(char **json, lam_error *err)
         err);
 }
 
-lam_status lam_describe_input(const lam_job *job, char **json, lam_error *err)
+static json_int_t count_frames(lam_scan_groups groups)
 {
-    *json = NULL;
-    lam_source *source;
-    LAM_TRY(lam_job_open_input(job, job->settings.scratch, (lam_notices){job->on_notice, job->notice_user},
-                               &source, err));
-    json_t *report = lam_volume_report(&source->volume, job->input.path);
+    json_int_t count = 0;
+    for (const lam_scan_group *group = groups.list; group < groups.list + groups.count; group++)
+        count += group->frames ? group->frames->volume.size[group->is_sinogram ? LAM_Y : LAM_Z] : 0;
+    return count;
+}
+
+/* json_real() gives nothing for NaN, so what is unknown is left out. */
+static json_t *scan_report(const lam_scan *scan)
+{
+    const lam_scan_geometry *geometry = &scan->geometry;
+    const double *angles = scan->angles_deg;
+    return json_pack(
+        "{ss ss sI so* so* sI so* sI so* so* so* so* so* so* so*}", "format", scan->format, "geometry",
+        geometry->is_cone ? "cone" : "parallel", "views", (json_int_t)scan->views, "first_angle",
+        json_real(angles ? angles[0] : NAN), "last_angle", json_real(angles ? angles[scan->views - 1] : NAN),
+        "flats", count_frames(scan->flats), "flat",
+        json_real(scan->flats.count && !scan->flats.list->frames ? scan->flats.list->constant : NAN), "darks",
+        count_frames(scan->darks), "dark",
+        json_real(scan->darks.count && !scan->darks.list->frames ? scan->darks.list->constant : NAN),
+        "pixel_size", json_real(geometry->pixel_mm[0]), "source_origin",
+        json_real(geometry->source_origin_mm), "source_detector", json_real(geometry->source_detector_mm),
+        "center", json_real(geometry->center[0]), "distance", json_real(geometry->propagation_mm), "energy",
+        json_real(geometry->energy_kev));
+}
+
+static lam_status describe_source(const lam_source *source, const lam_scan *scan, const char *path,
+                                  char **json, lam_error *err)
+{
+    json_t *report = lam_volume_report(&source->volume, path);
     if (json_object_update_new(report, json_pack("{ss ss}", "format", source->type->format, "stored_dtype",
-                                                 source->stored_dtype))) {
+                                                 source->stored_dtype)) ||
+        (scan && json_object_set_new(report, "scan", scan_report(scan)))) {
         json_decref(report);
         report = NULL;
     }
-    lam_source_close(source);
     return lam_report_text(report, json, err);
+}
+
+lam_status lam_describe_input(const lam_job *job, char **json, lam_error *err)
+{
+    *json = NULL;
+    const char *path = job->input.path;
+    const bool is_nikon = path && lam_path_has_extension(path, LAM_NIKON_EXTENSION);
+    lam_source *source = NULL;
+    lam_scan *scan = NULL;
+    const lam_scan_params params = {.source = job->settings.input};
+    lam_status status =
+        is_nikon ? lam_scan_open(path, &params, &scan, err)
+                 : lam_job_open_input(job, job->settings.scratch,
+                                      (lam_notices){job->on_notice, job->notice_user}, &source, err);
+    /* A file that fails as a scan may still be a sound volume, and the other way round. */
+    if (path && !is_nikon && (status || !strcmp(source->type->format, "hdf5")))
+        lam_scan_open(path, &params, &scan, NULL);
+    if (scan && scan->is_raw)
+        status = describe_source(source ? source : scan->frames, scan, path, json, err);
+    else if (source)
+        status = describe_source(source, NULL, path, json, err);
+    lam_scan_close(scan);
+    lam_source_close(source);
+    return status;
 }
 
 lam_status lam_describe_options(char **json, lam_error *err)

@@ -27,6 +27,34 @@ void show_devices(FILE *to, const json_t *description)
     fprintf(to, "\n--backend auto takes %s.\n", text_at(description, "default"));
 }
 
+static void put_scan(FILE *to, const json_t *scan)
+{
+    static const char *const parts[][3] = {
+        {"scan        ", "format", ""},
+        {", ", "geometry", " beam"},
+        {"\nviews       ", "views", ""},
+        {", from ", "first_angle", "°"},
+        {" to ", "last_angle", "°"},
+        {"\nflats       ", "flats", ""},
+        {"\nflat        ", "flat", ""},
+        {"\ndarks       ", "darks", ""},
+        {"\ndark        ", "dark", ""},
+        {"\npixel size  ", "pixel_size", " mm"},
+        {"\nsource      ", "source_origin", " mm from the axis"},
+        {", ", "source_detector", " mm from the detector"},
+        {"\ncentre      column ", "center", ""},
+        {"\ndetector    ", "distance", " mm behind the sample"},
+        {"\nenergy      ", "energy", " keV"},
+    };
+    for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) {
+        if (json_object_get(scan, parts[i][1])) {
+            put_member(to, parts[i][0], scan, parts[i][1]);
+            fputs(parts[i][2], to);
+        }
+    }
+    fputs(scan ? "\n" : "", to);
+}
+
 void show_input(FILE *to, const json_t *description)
 {
     put_member(to, "file        ", description, "path");
@@ -48,6 +76,7 @@ void show_input(FILE *to, const json_t *description)
         put_value(to, json_array_get(origin, axis));
     }
     fputs(json_array_size(origin) ? " Å\n" : "\n", to);
+    put_scan(to, json_object_get(description, "scan"));
 }
 
 static void put_volume(FILE *to, const char *before, const json_t *volume)

@@ -107,8 +107,6 @@ static lam_status add_slice(struct folder *self, int64_t z, const lam_file *file
 
 static lam_status open_slices(struct folder *self, const lam_source_params *params, lam_error *err)
 {
-    LAM_TRY(lam_series_list(self->source.name, &self->series, err));
-    LAM_TRY(lam_series_order(&self->series, self->source.name, err));
     self->slices = calloc(self->series.count, sizeof *self->slices);
     if (!self->slices)
         return lam_fail_memory(err, "a list of slices");
@@ -132,12 +130,27 @@ static lam_status open_slices(struct folder *self, const lam_source_params *para
                : LAM_OK;
 }
 
-lam_status lam_folder_open(const char *path, const lam_source_params *params, lam_source **out,
-                           lam_error *err)
+lam_status lam_folder_open_series(const char *path, lam_series *series, const lam_source_params *params,
+                                  lam_source **out, lam_error *err)
 {
     static const lam_source_class type = {"tiff-folder", folder_read, folder_close, folder_check_unchanged};
     struct folder *self = lam_source_allocate(sizeof *self, &type, path);
     if (!self)
         return lam_fail_memory(err, "the input");
+    self->series = *series;
+    *series = (lam_series){0};
     return lam_source_hand_over(&self->source, open_slices(self, params, err), out);
+}
+
+lam_status lam_folder_open(const char *path, const lam_source_params *params, lam_source **out,
+                           lam_error *err)
+{
+    lam_series series;
+    lam_status status = lam_series_list(path, &series, err);
+    if (!status)
+        status = lam_series_order(&series, path, err);
+    if (!status)
+        status = lam_folder_open_series(path, &series, params, out, err);
+    lam_series_release(&series);
+    return status;
 }

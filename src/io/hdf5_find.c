@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "io/hdf5_field.h"
+
 enum {
     MAX_DEPTH = 32,
     MAX_OBJECTS = 20000, /* beyond this the search is slow, and nothing is obvious anyway */
@@ -23,6 +25,8 @@ enum {
 
 struct search {
     lam_hdf5_choice *choice;
+    lam_hdf5_visitor *see; /* may be NULL */
+    void *user;
     struct object *objects;
     int64_t count;
     bool is_out_of_memory, is_incomplete;
@@ -39,7 +43,7 @@ bool lam_hdf5_file_of(hid_t object, char path[PATH_MAX], struct stat *status)
 }
 
 /* The library's own file numbers change whenever a linked file is opened again. */
-static uint64_t identity_of(hid_t object)
+uint64_t lam_hdf5_identity(hid_t object)
 {
     H5G_stat_t info = {0};
     char path[PATH_MAX];
@@ -52,7 +56,7 @@ static uint64_t identity_of(hid_t object)
 /* Returns whether the object is new. */
 static bool record(struct search *search, hid_t id, int merit)
 {
-    const uint64_t identity = identity_of(id);
+    const uint64_t identity = lam_hdf5_identity(id);
     for (int64_t i = 0; i < search->count; i++) {
         if (search->objects[i].identity == identity) {
             search->objects[i].merit |= merit;
@@ -98,16 +102,12 @@ static void consider_lost(struct search *search, const char *name, const H5L_inf
 
 static void consider_dataset(struct search *search, hid_t dataset, const char *name)
 {
-    const hid_t space = lam_h5.Dget_space(dataset), type = lam_h5.Dget_type(dataset);
+    if (search->see)
+        search->see(search->user, search->path, dataset);
     hsize_t shape[H5S_MAX_RANK];
-    const int rank = lam_h5.Sget_simple_extent_dims(space, shape, NULL);
-    const H5T_class_t kind = lam_h5.Tget_class(type);
-    lam_hdf5_drop(type);
-    lam_hdf5_drop(space);
-    if (rank < 2 || (kind != H5T_INTEGER && kind != H5T_FLOAT && kind != H5T_ENUM))
-        return;
-
-    if (!record(search, dataset, IS_CANDIDATE | merit_of_name(search, name) | (rank > 2 ? IS_VOLUME : 0)))
+    const int rank = lam_hdf5_shape(dataset, shape);
+    if (rank < 2 ||
+        !record(search, dataset, IS_CANDIDATE | merit_of_name(search, name) | (rank > 2 ? IS_VOLUME : 0)))
         return;
     char item[400];
     lam_format(item, sizeof item, "%s (", search->path);
@@ -115,28 +115,6 @@ static void consider_dataset(struct search *search, hid_t dataset, const char *n
         lam_append(item, sizeof item, "%llu%s", (unsigned long long)shape[i], i ? " x " : ")");
     list(search->choice->listing, sizeof search->choice->listing, item);
     search->choice->candidates++;
-}
-
-static void read_text(hid_t object, const char *name, char *text, size_t size)
-{
-    if (lam_h5.Aexists(object, name) <= 0)
-        return;
-    const hid_t attribute = lam_h5.Aopen(object, name, H5P_DEFAULT);
-    const hid_t type = lam_h5.Aget_type(attribute), space = lam_h5.Aget_space(attribute);
-    char *allocated = NULL;
-    if (lam_h5.Tget_class(type) == H5T_STRING && lam_h5.Sget_simple_extent_npoints(space) == 1) {
-        if (lam_h5.Tis_variable_str(type) > 0)
-            lam_h5.Aread(attribute, type, &allocated);
-        else if (lam_h5.Tget_size(type) < size)
-            lam_h5.Aread(attribute, type, text);
-    }
-    if (allocated) {
-        lam_format(text, size, "%s", allocated);
-        lam_h5.free_memory(allocated);
-    }
-    lam_hdf5_drop(space);
-    lam_hdf5_drop(type);
-    lam_hdf5_drop(attribute);
 }
 
 static void search_group(struct search *search, hid_t group);
@@ -163,8 +141,8 @@ static void search_group(struct search *search, hid_t group)
     search->is_incomplete |= search->depth == MAX_DEPTH;
     if (search->depth == MAX_DEPTH || !record(search, group, 0))
         return;
-    char signal[256] = "";
-    read_text(group, "signal", signal, sizeof signal);
+    char signal[256];
+    lam_hdf5_text(group, "signal", signal, sizeof signal);
     const char *outer_signal = search->signal;
     search->signal = signal;
     search->depth++;
@@ -187,10 +165,11 @@ static const struct object *sole_best(const struct search *search)
     return best;
 }
 
-lam_status lam_hdf5_choose(hid_t file, const char *start, lam_hdf5_choice *choice, lam_error *err)
+static lam_status search_from(hid_t file, const char *start, lam_hdf5_visitor *see, void *user,
+                              lam_hdf5_choice *choice, lam_error *err)
 {
     *choice = (lam_hdf5_choice){0};
-    struct search search = {choice};
+    struct search search = {choice, see, user};
     for (size_t length = lam_format(search.path, sizeof search.path, "%s", start);
          length > 0 && search.path[length - 1] == '/';)
         search.path[--length] = '\0';
@@ -208,4 +187,14 @@ lam_status lam_hdf5_choose(hid_t file, const char *start, lam_hdf5_choice *choic
         free(search.objects[i].path);
     free(search.objects);
     return search.is_out_of_memory ? lam_fail_memory(err, "a list of datasets") : LAM_OK;
+}
+
+lam_status lam_hdf5_choose(hid_t file, const char *start, lam_hdf5_choice *choice, lam_error *err)
+{
+    return search_from(file, start, NULL, NULL, choice, err);
+}
+
+lam_status lam_hdf5_visit(hid_t file, const char *start, lam_hdf5_visitor *see, void *user, lam_error *err)
+{
+    return search_from(file, start, see, user, &(lam_hdf5_choice){0}, err);
 }

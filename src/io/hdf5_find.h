@@ -21,6 +21,13 @@ typedef struct lam_hdf5_choice {
  * if a likelier one is missing: a flat field or a detector's mask must not stand in for the scan. */
 lam_status lam_hdf5_choose(hid_t file, const char *start, lam_hdf5_choice *choice, lam_error *err);
 
+/* The same search, which shows `see` each name of each dataset that opens. A group is entered only once. */
+typedef void lam_hdf5_visitor(void *user, const char *path, hid_t dataset);
+lam_status lam_hdf5_visit(hid_t file, const char *start, lam_hdf5_visitor *see, void *user, lam_error *err);
+
+/* The same for every name of an object. */
+uint64_t lam_hdf5_identity(hid_t object);
+
 /* The status of the file that holds `object`, which a link may have led out of the one that was opened. */
 bool lam_hdf5_file_of(hid_t object, char path[PATH_MAX], struct stat *status);
 

@@ -62,7 +62,7 @@ static lam_status fail_damaged(const lam_file *file, lam_error *err)
     return lam_fail(err, LAM_ERR_FORMAT, "%s: the NumPy header is damaged; save the array again", file->name);
 }
 
-lam_status lam_npy_open(lam_file *file, const lam_source_params *params, lam_source **out, lam_error *err)
+lam_status lam_npy_read_header(const lam_file *file, lam_flat_source *flat, lam_error *err)
 {
     uint8_t start[12];
     LAM_TRY(lam_file_read(file, 0, sizeof start, start, err));
@@ -89,11 +89,18 @@ lam_status lam_npy_open(lam_file *file, const lam_source_params *params, lam_sou
     int64_t size[3];
     int dimensions[3];
     LAM_TRY(lam_size_from_shape(shape, rank, file->name, size, dimensions, err));
-    lam_flat_source flat = {"npy", {8 + length_bytes + length, .sample = sample}};
+    *flat = (lam_flat_source){"npy", {8 + length_bytes + length, .sample = sample}};
     for (int i = 0; i < 3; i++) {
-        flat.axes[i] = is_fortran ? LAM_Z - i : i;
-        flat.layout.size[i] = size[flat.axes[i]];
+        flat->axes[i] = is_fortran ? LAM_Z - i : i;
+        flat->layout.size[i] = size[flat->axes[i]];
     }
+    return LAM_OK;
+}
+
+lam_status lam_npy_open(lam_file *file, const lam_source_params *params, lam_source **out, lam_error *err)
+{
+    lam_flat_source flat;
+    LAM_TRY(lam_npy_read_header(file, &flat, err));
     return lam_flat_open(file, &flat, params, out, err);
 }
 

@@ -15,6 +15,10 @@ typedef struct lam_numbers {
 lam_status lam_numbers_read_angles(const char *path, const lam_notices *notices, lam_numbers *out,
                                    lam_error *err);
 
+/* Likewise, but an array may hold NaN, as some do for the flats among their frames. */
+lam_status lam_numbers_read_frame_angles(const char *path, const lam_notices *notices, lam_numbers *out,
+                                         lam_error *err);
+
 /* `width` numbers a row, such as ASTRA's twelve for each view. */
 lam_status lam_numbers_read_rows(const char *path, int width, lam_numbers *out, lam_error *err);
 

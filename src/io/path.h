@@ -8,6 +8,7 @@
 #include "core/error.h"
 
 #define LAM_HDF5_EXTENSIONS ".h5 .hdf5 .hdf .he5 .nxs .nx .nx5"
+#define LAM_NIKON_EXTENSION ".xtekct"
 #define LAM_TIFF_EXTENSIONS ".tif .tiff"
 
 typedef struct lam_path {

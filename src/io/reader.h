@@ -4,6 +4,7 @@
 
 #include "io/layout.h"
 #include "io/path.h"
+#include "io/series.h"
 #include "io/source.h"
 
 /* Each reader fills in the class, the volume, the stored type and the stamp. It may take `file` over with
@@ -20,6 +21,10 @@ lam_status lam_hdf5_open(const lam_path *path, const lam_source_params *params, 
                          lam_error *err);
 lam_status lam_folder_open(const char *path, const lam_source_params *params, lam_source **out,
                            lam_error *err);
+
+/* Only these of the folder's slices, which are in order. It may take them over, and leave `series` empty. */
+lam_status lam_folder_open_series(const char *path, lam_series *series, const lam_source_params *params,
+                                  lam_source **out, lam_error *err);
 
 /* By signature. The second needs no library. */
 bool lam_tiff_recognise(const char head[4]);
@@ -52,6 +57,8 @@ typedef struct lam_flat_source {
     int axes[3];     /* the volume's axis along the layout's columns, rows and sections */
     lam_volume meta; /* all but the size and the type */
 } lam_flat_source;
+
+lam_status lam_npy_read_header(const lam_file *file, lam_flat_source *flat, lam_error *err);
 
 /* Checks the layout against the file, and goes on as a lam_reader. */
 lam_status lam_flat_open(lam_file *file, const lam_flat_source *flat, const lam_source_params *params,

@@ -44,6 +44,8 @@ typedef struct lam_scan_geometry {
 typedef struct lam_scan {
     const char *format; /* "dxchange", "nexus", "nikon", or NULL for a plain volume */
 
+    lam_source *frames; /* all that the input has, flats and darks included */
+
     /* The projections alone: (column, row, view), or (column, view, row) if `is_sinogram`. Made to be read a
      * slab of rows at a time. Its stamp and its check for changes cover the flats, darks and angles too. */
     lam_source *projections;

@@ -5,6 +5,7 @@
 
 #include "core/box.h"
 #include "core/text.h"
+#include "io/text_file.h"
 
 /* In lower case. ImageJ escapes what is not ASCII; others write UTF-8 or Latin-1. */
 static const struct {
@@ -36,6 +37,16 @@ double lam_unit_angstrom(const char *unit, size_t length)
         if (strstr(units[i].spellings, word))
             return units[i].angstrom;
     return 0;
+}
+
+double lam_unit_degrees(const char *text)
+{
+    const bool has_degrees = lam_text_has_word(text, "deg degs degree degrees");
+    const bool has_radians = lam_text_has_word(text, "rad rads radian radians");
+    const bool has_milliradians = lam_text_has_word(text, "mrad milliradian milliradians");
+    if (has_degrees + has_radians + has_milliradians != 1)
+        return 0;
+    return has_degrees ? 1 : has_radians ? LAM_RADIAN_DEG : LAM_RADIAN_DEG / 1000;
 }
 
 double lam_shortest_decimal(double value, double tolerance)

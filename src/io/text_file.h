@@ -1,0 +1,23 @@
+/* Small text files, however they were saved. */
+#ifndef LAM_IO_TEXT_FILE_H
+#define LAM_IO_TEXT_FILE_H
+
+#include "io/file.h"
+
+/* The whole file as a string, with no byte-order mark and with '\n' between lines. UTF-16 becomes UTF-8;
+ * other bytes stay. Refuses what is not text. Release it with free(). */
+lam_status lam_text_file_read(const lam_file *file, char **text, lam_error *err);
+
+/* Cuts the blanks off both ends. */
+char *lam_text_trim(char *text);
+
+/* Whether `text` starts with `start`, in either case. */
+bool lam_text_starts_with(const char *text, const char *start);
+
+/* Whether a run of letters in `text` is among `words`, which has spaces between them, in either case. */
+bool lam_text_has_word(const char *text, const char *words);
+
+/* The finite number that all of `text` spells, with a decimal point or comma; else NaN. */
+double lam_text_number(const char *text);
+
+#endif

@@ -1,6 +1,7 @@
 /* The cache holds blocks: chunks, joined until they are worth a trip through the lock. Readers move along z,
  * so it must hold a whole layer of deep blocks, or each would be decoded once for every plane in it. Where
- * memory does not allow that, the blocks are kept in a scratch file. */
+ * memory does not allow that, the blocks are kept in a scratch file. For readers that move along y, a layer
+ * runs through every plane: with a chunk for each plane, that is the whole volume. */
 #include "io/chunks.h"
 
 #include <pthread.h>
@@ -9,7 +10,6 @@
 
 #include "io/layout.h"
 
-#define DEFAULT_CACHE_BYTES (INT64_C(512) << 20)
 #define MAX_BLOCK_BYTES (INT64_C(4) << 30)
 
 enum {
@@ -31,9 +31,10 @@ struct lam_chunks {
     lam_source *source;
     lam_chunk_decoder *decode;
     lam_cells blocks;
+    int along; /* the axis */
     int64_t voxel_bytes, block_bytes;
     int64_t sets, ways;
-    int64_t layers_ahead; /* that may be decoded early without pushing out what is in use */
+    int64_t planes_ahead; /* of blocks, that may be decoded early without pushing out what is in use */
     bool uses_scratch;
     lam_scratch scratch;
 
@@ -80,7 +81,13 @@ static int64_t block_at(const lam_chunks *self, lam_box cell)
 /* Under the lock: the block's slot, else the best one to reuse, else NULL. */
 static struct slot *find_slot(lam_chunks *self, int64_t block)
 {
-    struct slot *set = self->slots + block % self->sets * self->ways, *oldest = NULL;
+    /* The blocks of a layer must take turns among the sets. */
+    const int64_t *counts = self->blocks.range.hi, x = block % counts[LAM_X], row = block / counts[LAM_X];
+    const int64_t turn =
+        self->along == LAM_Z
+            ? block
+            : (row % counts[LAM_Y] * counts[LAM_Z] + row / counts[LAM_Y]) * counts[LAM_X] + x;
+    struct slot *set = self->slots + turn % self->sets * self->ways, *oldest = NULL;
     for (struct slot *slot = set; slot < set + self->ways; slot++) {
         if (slot->key == block + 1)
             return slot;
@@ -132,7 +139,7 @@ static lam_status load(lam_chunks *self, struct slot *slot, int64_t block, lam_e
  * what lets pages of a single strip decode in parallel. A failure is left for whoever needs that block. */
 static void load_ahead(lam_chunks *self, int64_t block)
 {
-    for (int64_t layer = 0; layer < self->layers_ahead; layer++) {
+    for (int64_t plane = 0; plane < self->planes_ahead; plane++) {
         block += lam_box_area(self->blocks.range);
         struct slot *slot = block < self->blocks.count ? find_slot(self, block) : NULL;
         if (slot && slot->key != block + 1) {
@@ -237,14 +244,15 @@ static void choose_blocks(lam_chunks *self, const int64_t chunk[3])
 
 static void choose_slots(lam_chunks *self, int64_t cache_bytes)
 {
-    const int64_t layer = lam_box_area(self->blocks.range), fit = lam_max(1, cache_bytes / self->block_bytes);
+    const int64_t layer = self->blocks.count / self->blocks.range.hi[self->along],
+                  fit = lam_max(1, cache_bytes / self->block_bytes);
     int64_t slots = lam_min(lam_max(WAYS * layer, MIN_SLOTS), lam_min(self->blocks.count, MAX_SLOTS));
-    self->uses_scratch = self->blocks.shape[LAM_Z] > 1 && fit < lam_min(2 * layer, self->blocks.count);
+    self->uses_scratch = self->blocks.shape[self->along] > 1 && fit < lam_min(2 * layer, self->blocks.count);
     self->ways = lam_min(WAYS, self->uses_scratch ? slots : lam_min(slots, fit));
     self->sets = lam_div_up(slots, self->ways);
     if (!self->uses_scratch && slots > fit)
         self->sets = fit / self->ways;
-    self->layers_ahead = self->sets * self->ways / layer / 2;
+    self->planes_ahead = self->along == LAM_Z ? self->sets * self->ways / layer / 2 : MIN_SLOTS;
 }
 
 lam_status lam_chunks_create(lam_source *source, const int64_t shape[3], lam_chunk_decoder *decode,
@@ -255,12 +263,13 @@ lam_status lam_chunks_create(lam_source *source, const int64_t shape[3], lam_chu
         return lam_fail_memory(err, "decoded chunks");
     self->source = source;
     self->decode = decode;
+    self->along = params->reads_along_y ? LAM_Y : LAM_Z;
     self->voxel_bytes = lam_dtype_bytes(source->volume.dtype);
     self->scratch.file.fd = -1;
     pthread_mutex_init(&self->lock, NULL);
     pthread_cond_init(&self->changed, NULL);
     choose_blocks(self, shape);
-    choose_slots(self, params->cache_bytes > 0 ? params->cache_bytes : DEFAULT_CACHE_BYTES);
+    choose_slots(self, params->cache_bytes > 0 ? params->cache_bytes : LAM_DEFAULT_CACHE_BYTES);
 
     lam_status status = LAM_OK;
     self->slots = calloc(self->sets * self->ways, sizeof *self->slots);

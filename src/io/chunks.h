@@ -5,6 +5,8 @@
 
 #include "io/source.h"
 
+#define LAM_DEFAULT_CACHE_BYTES (INT64_C(512) << 20)
+
 typedef struct lam_chunks lam_chunks;
 
 /* As lam_source_read(), for a box that is made of whole chunks but for the volume's edges. */

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "io/hdf5_find.h"
+#include "io/hdf5_planes.h"
 #include "io/reader.h"
 #include "io/units.h"
 
@@ -147,6 +148,7 @@ static void read_lengths(const lam_hdf5_dataset *self, const char *key, double l
 static lam_status read_filters(lam_hdf5_dataset *self, hid_t properties, const char *name, lam_error *err)
 {
     const int count = lam_h5.Pget_nfilters(properties);
+    self->is_filtered |= count > 0;
     for (int i = 0; i < count; i++) {
         char label[64] = "";
         unsigned flags, first_value = 0;
@@ -299,6 +301,10 @@ static lam_status check_sources(lam_hdf5_dataset *self, hid_t properties, int de
             status = read_filters(self, part_properties, name, err);
         if (!status)
             status = add_file_of(self, part, name, err);
+        if (!status && depth == 0 && lam_h5.Fget_name(file, source, sizeof source) > 0) {
+            lam_append(source, sizeof source, ":/%s", path + (*path == '/'));
+            lam_hdf5_planes_map(self, properties, i, part, source);
+        }
         if (!status && is_new)
             status = lam_h5.Pget_layout(part_properties) == H5D_VIRTUAL
                          ? check_sources(self, part_properties, depth + 1, name, err)
@@ -375,4 +381,5 @@ void lam_hdf5_dataset_close(lam_hdf5_dataset *dataset)
     for (int64_t i = 0; i < dataset->file_count; i++)
         free(dataset->files[i].path);
     free(dataset->files);
+    lam_hdf5_planes_release(&dataset->planes);
 }

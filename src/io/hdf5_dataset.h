@@ -5,6 +5,7 @@
 #include <limits.h>
 
 #include "io/hdf5_library.h"
+#include "io/restack.h"
 #include "io/sample.h"
 #include "io/source.h"
 
@@ -16,6 +17,14 @@ typedef struct lam_hdf5_file {
     char *path;
     struct stat opened;
 } lam_hdf5_file;
+
+/* Where each plane of a virtual dataset comes from. */
+typedef struct lam_hdf5_planes {
+    lam_pick *picks;
+    char **parts; /* as "file:/path" */
+    int64_t part_count;
+    int64_t mapped; /* planes; -1 once it proves to be more than a stack of whole planes of a few others */
+} lam_hdf5_planes;
 
 typedef struct lam_hdf5_dataset {
     hid_t file, id;
@@ -29,10 +38,12 @@ typedef struct lam_hdf5_dataset {
     int64_t offset;                    /* of a plain array in files[0], or 0 */
     int64_t chunk[3];                  /* or 0 */
     bool is_decodable;                 /* its chunks have no filters but the next two */
+    bool is_filtered;                  /* it, or a dataset that it draws on */
     unsigned shuffle_bit, deflate_bit; /* in a chunk's mask of skipped filters; 0 where absent */
 
     lam_hdf5_file *files; /* the one that holds it, and those that a virtual dataset draws on */
     int64_t file_count;
+    lam_hdf5_planes planes;
 } lam_hdf5_dataset;
 
 /* `path` is NULL for the obvious volume. Close the dataset also after a failure. */

@@ -20,7 +20,7 @@
     X(Pset_alignment) X(Pset_alloc_time) X(Pset_chunk) X(Pset_deflate) X(Pset_fill_time)                     \
     X(Pset_obj_track_times) X(Pset_shuffle) X(Dget_access_plist) X(Pget_efile_prefix) X(Pget_external)       \
     X(Pget_virtual_srcspace) X(Pget_virtual_vspace) X(Sget_select_bounds) X(Sget_select_npoints)             \
-    X(Sget_select_type)                                                                                      \
+    X(Sget_select_type) X(Tequal) X(Sget_regular_hyperslab) X(Dget_chunk_info_by_coord)                      \
     X(Screate_simple) X(Sget_simple_extent_dims) X(Sget_simple_extent_npoints) X(Sselect_hyperslab)          \
     X(Tcopy) X(Tget_class) X(Tget_ebias) X(Tget_native_type) X(Tget_order) X(Tget_precision) X(Tget_sign)    \
     X(Tget_size) X(Tis_variable_str) X(Tset_ebias) X(Tset_fields) X(Tset_size) X(free_memory)

@@ -1,27 +1,46 @@
-/* The library lets in one thread at a time, so it is asked for as little as possible: for a plain array only
- * where it is, and for a chunk only its stored bytes. It decodes the rest itself. */
+/* The library lets in one thread at a time, so it is asked for as little as possible: for a plain array or
+ * chunk only where it is, for a compressed chunk only its stored bytes, and for a virtual dataset only which
+ * planes of which others it has. It decodes the rest itself. */
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "io/chunks.h"
 #include "io/hdf5_dataset.h"
 #include "io/hdf5_filter.h"
+#include "io/hdf5_planes.h"
 #include "io/reader.h"
+
+enum {
+    MIN_PLACED_BYTES = 64 << 10, /* smaller chunks are better joined in the cache */
+    MAX_PLACED_CHUNKS = 1 << 14, /* to find where one is, the library walks past all before it */
+};
 
 struct hdf5 {
     lam_source source;
     lam_hdf5_dataset dataset;
-    lam_chunks *chunks; /* if it has any */
+
+    /* With none of these three, reads go to the library. */
+    lam_chunks *chunks;
+    lam_source *stack;        /* of a virtual dataset's parts */
+    _Atomic int64_t *offsets; /* of chunks in `file`; 0 until known, and -1 for one that was never written */
+    lam_file file;
 };
+
+static bool has_signature(const lam_file *file, int64_t offset)
+{
+    char found[8];
+    return lam_read_fully(file->fd, offset, 8, found) == 8 && !memcmp(found, "\211HDF\r\n\032\n", 8);
+}
 
 bool lam_hdf5_recognise(const lam_file *file)
 {
     /* It may follow a user's block, as in MATLAB's files. But MRC's extended header can be HDF5 too. */
-    char found[8] = "";
+    char found[4] = "";
     lam_read_fully(file->fd, 208, 4, found);
     const int64_t last = memcmp(found, "MAP", 3) == 0 ? 0 : file->opened.st_size;
     for (int64_t offset = 0; offset <= last; offset = lam_max(512, 2 * offset))
-        if (lam_read_fully(file->fd, offset, 8, found) == 8 && !memcmp(found, "\211HDF\r\n\032\n", 8))
+        if (has_signature(file, offset))
             return true;
     return false;
 }
@@ -144,10 +163,50 @@ static lam_status read_chunks(lam_source *source, lam_box box, void *voxels, lam
     return status;
 }
 
+static int64_t place_of(const struct hdf5 *self, lam_box chunk)
+{
+    const lam_hdf5_dataset *dataset = &self->dataset;
+    const lam_box all = lam_cells_touching(lam_box_of(dataset->volume.size), dataset->chunk).range;
+    _Atomic int64_t *offset =
+        &self->offsets[lam_index_in(all, lam_cells_touching(chunk, dataset->chunk).range)];
+    if (*offset)
+        return *offset;
+    hsize_t start[H5S_MAX_RANK], count[H5S_MAX_RANK], bytes = 0;
+    haddr_t address = HADDR_UNDEF;
+    to_selection(dataset, chunk, start, count);
+    lam_hdf5_enter();
+    lam_h5.Dget_chunk_info_by_coord(dataset->id, start, &(unsigned){0}, &address, &bytes);
+    lam_hdf5_leave();
+    const bool is_whole = bytes == (hsize_t)(lam_box_voxels(chunk) * dataset->sample.bits / 8);
+    return *offset = is_whole && address && address < (haddr_t)self->file.bytes ? (int64_t)address : -1;
+}
+
+/* For chunks that are whole rows of one plane, so that the box's part of each follows that of the last. */
+static lam_status read_in_place(struct hdf5 *self, lam_box box, char *voxels, lam_error *err)
+{
+    const lam_hdf5_dataset *dataset = &self->dataset;
+    const lam_cells cells = lam_cells_touching(box, dataset->chunk);
+    for (int64_t i = 0; i < cells.count; i++) {
+        const lam_box chunk = lam_cells_get(&cells, i), part = lam_box_intersect(chunk, box);
+        const lam_layout layout = {
+            place_of(self, chunk), {dataset->chunk[LAM_X], dataset->chunk[LAM_Y], 1}, dataset->sample};
+        LAM_TRY(layout.offset < 0
+                    ? read_box(&self->source, part, voxels, err)
+                    : lam_layout_read(&layout, &self->file, lam_box_from(part, chunk.lo), voxels, err));
+        voxels += lam_box_voxels(part) * lam_dtype_bytes(self->source.volume.dtype);
+    }
+    return LAM_OK;
+}
+
 static lam_status hdf5_read(lam_source *source, lam_box box, void *voxels, lam_error *err)
 {
-    lam_chunks *chunks = ((struct hdf5 *)source)->chunks;
-    return chunks ? lam_chunks_read(chunks, box, voxels, err) : read_box(source, box, voxels, err);
+    struct hdf5 *self = (struct hdf5 *)source;
+    if (self->stack)
+        return lam_source_read(self->stack, box, voxels, err);
+    if (self->offsets)
+        return read_in_place(self, box, voxels, err);
+    return self->chunks ? lam_chunks_read(self->chunks, box, voxels, err)
+                        : read_box(source, box, voxels, err);
 }
 
 static lam_status hdf5_check_unchanged(lam_source *source, lam_error *err)
@@ -162,6 +221,9 @@ static void hdf5_close(lam_source *source)
 {
     struct hdf5 *self = (struct hdf5 *)source;
     lam_chunks_destroy(self->chunks);
+    lam_source_close(self->stack);
+    free(self->offsets);
+    lam_file_close(&self->file);
     lam_hdf5_enter();
     lam_hdf5_dataset_close(&self->dataset);
     lam_hdf5_leave();
@@ -183,6 +245,24 @@ static lam_status open_flat(const struct hdf5 *self, const lam_source_params *pa
     return status;
 }
 
+/* Leaves `offsets` NULL unless the chunks are fit for read_in_place(). */
+static lam_status prepare_places(struct hdf5 *self, lam_error *err)
+{
+    const lam_hdf5_dataset *dataset = &self->dataset;
+    const int64_t *chunk = dataset->chunk;
+    const int64_t count = lam_cells_touching(lam_box_of(dataset->volume.size), chunk).count;
+    if (!dataset->is_decodable || dataset->is_filtered || chunk[LAM_X] < dataset->volume.size[LAM_X] ||
+        chunk[LAM_Z] > 1 || chunk[LAM_X] * chunk[LAM_Y] * dataset->sample.bits / 8 < MIN_PLACED_BYTES ||
+        count > MAX_PLACED_CHUNKS)
+        return LAM_OK;
+    LAM_TRY(lam_file_open(&self->file, dataset->files[0].path, err));
+    /* After a user's block, the library's versions disagree on where addresses count from. */
+    if (!has_signature(&self->file, 0))
+        return LAM_OK;
+    self->offsets = calloc(count, sizeof *self->offsets);
+    return self->offsets ? LAM_OK : lam_fail_memory(err, "a list of chunks");
+}
+
 static lam_status describe(struct hdf5 *self, const lam_source_params *params, lam_error *err)
 {
     const lam_hdf5_dataset *dataset = &self->dataset;
@@ -190,7 +270,16 @@ static lam_status describe(struct hdf5 *self, const lam_source_params *params, l
     lam_source_describe(&self->source, dataset->volume.size, dataset->sample);
     for (int64_t i = 0; i < dataset->file_count; i++)
         lam_source_stamp(&self->source, lam_hash_file(dataset->path_hash, &dataset->files[i].opened));
+    const int64_t *size = dataset->volume.size;
+    if (params->reads_along_y && dataset->planes.mapped == size[LAM_Z])
+        return lam_hdf5_planes_open(&dataset->planes, self->source.name, params, &self->stack, err);
+    if (params->reads_along_y && dataset->is_filtered && !dataset->chunk[0]) /* or each slab decodes it all */
+        return lam_chunks_create(&self->source, (int64_t[]){size[LAM_X], size[LAM_Y], 1}, read_box, params,
+                                 &self->chunks, err);
     if (!dataset->chunk[0])
+        return LAM_OK;
+    LAM_TRY(prepare_places(self, err));
+    if (self->offsets)
         return LAM_OK;
     return lam_chunks_create(&self->source, dataset->chunk, dataset->is_decodable ? read_chunks : read_box,
                              params, &self->chunks, err);
@@ -204,6 +293,7 @@ lam_status lam_hdf5_open(const lam_path *path, const lam_source_params *params, 
     struct hdf5 *self = lam_source_allocate(sizeof *self, &type, path->whole);
     if (!self)
         return lam_fail_memory(err, "the input");
+    self->file.fd = -1;
     lam_hdf5_enter();
     lam_status status =
         lam_hdf5_dataset_open(&self->dataset, path->file, path->dataset, &params->notices, err);

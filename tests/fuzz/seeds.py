@@ -10,7 +10,7 @@ import numpy as np
 import tifffile
 
 root = Path(sys.argv[1])
-for target in ("mrc", "npy", "tiff", "journal", "text"):
+for target in ("mrc", "npy", "tiff", "journal", "text", "numbers", "nikon"):
     (root / target).mkdir(parents=True, exist_ok=True)
 voxels = np.arange(2 * 5 * 7).reshape(2, 5, 7)
 
@@ -46,3 +46,22 @@ for number, text in enumerate(
     ]
 ):
     (root / f"text/{number}").write_text(text)
+
+np.save(root / "numbers/array.npy", np.asfortranarray(voxels[0, :, :3].astype(">f8")))
+for number, (text, encoding) in enumerate(
+    [
+        ("# theta (rad)\r\n-1.5\r\n\r\n2e-1 # note\r\n3 deg\r\n", "utf-8-sig"),
+        ('Title\nNr;"Angle, deg";t\n1;\u22120,5\u00b0;a\n2;1,5;b\n;;\n', "utf-16"),
+        ("0,5 1,5\n2,05\n", "ascii"),
+        ("Proj\tAngle(deg)\tt\n1:\t0\t4\n2:\t90\t5\n", "ascii"),
+        ("a = array([[1., 2.,\n 3.], (np.float64(4), 5, 6)], dtype=float32)", "ascii"),
+    ]
+):
+    (root / f"numbers/{number}").write_bytes(text.encode(encoding))
+
+(root / "nikon/0").write_text(
+    "[XTekCT]\nName=a\nInputSeparator=_\nInputFolderName=b\nUnits=mm\nSrcToObject=30\nSrcToDetector=90\n"
+    "DetectorPixelsX=5\nDetectorPixelsY=3\nDetectorPixelSizeX=0.2\nDetectorPixelSizeY=0.2\nProjections=4\n"
+    "DetectorOffsetX=1\nCentreOfRotationTop=2\nObjectOffsetX=1\nObjectRoll=2\nObjectTilt=3\nVoxelsX=4\n"
+    "VoxelsY=4\nVoxelsZ=4\nVoxelSizeX=1\nVoxelSizeY=1\nVoxelSizeZ=1\n[Xrays]\nXraykV=160\n"
+)

@@ -174,6 +174,9 @@ static lam_status take(const lam_sheet *sheet, int64_t column, int64_t width, bo
         return lam_fail_memory(err, "a table");
     int64_t point_line = 0, comma_line = 0;
     for (const lam_sheet_row *row = sheet->rows; row < sheet->rows + sheet->row_count; row++) {
+        const lam_cell first = lam_sheet_cell(sheet, *row, 0); /* as in a last line "Total" */
+        if (first.text && *first.text && isnan(first.value) && !isnan(value_at(sheet, 0, 0)))
+            return fail_cell(sheet, *row, 0, err);
         const int64_t end = column == EVERY_CELL ? row->count : column + width;
         for (int64_t i = lam_max(column, 0); i < end; i++) {
             const lam_cell cell = lam_sheet_cell(sheet, *row, i);

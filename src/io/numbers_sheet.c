@@ -28,7 +28,14 @@ static void simplify(char *text)
     };
     char *to = text;
     for (const char *from = text; *from;) {
-        int i = *from & 0x80 ? 0 : LAM_COUNT(swaps);
+        if (!strncmp(from, "\xef\xbc", 2) && (from[2] & 0xe0) == 0x80) { /* full-width digits and signs */
+            *to++ = (char)(' ' + (from[2] & 31));
+            from += 3;
+            continue;
+        }
+        /* The single bytes are Windows' own, unless they continue a character of UTF-8. */
+        const bool continues = (*from & 0xc0) == 0x80 && to > text && to[-1] & 0x80;
+        int i = *from & 0x80 && !continues ? 0 : LAM_COUNT(swaps);
         while (i < LAM_COUNT(swaps) && strncmp(from, swaps[i][0], strlen(swaps[i][0])) != 0)
             i++;
         if (i == LAM_COUNT(swaps)) {
@@ -47,7 +54,7 @@ static char *comment_in(char *line)
 {
     line += strspn(line, " \t");
     const bool is_comment =
-        (is_among(*line, "#%!") || !strncmp(line, "//", 2)) &&
+        (is_among(*line, "#%!`") || !strncmp(line, "//", 2)) &&
         !(*line == '#' && is_among(line[strcspn(line, "/! \t\n")], "/!") && line[1] != '!');
     return is_comment ? line + strspn(line, "#%!/") : NULL;
 }
@@ -65,12 +72,7 @@ static bool add_cell(lam_sheet *sheet, lam_sheet_row *row, char *text)
     if (!cells)
         return false;
     sheet->cells = cells;
-    text = lam_text_trim(text);
-    const size_t length = strlen(text);
-    if (length > 1 && is_among(*text, "\"'") && text[length - 1] == *text) {
-        text[length - 1] = '\0';
-        text = lam_text_trim(text + 1);
-    }
+    text = lam_text_unquote(text);
     char *unit = text + strspn(text, NUMBER_START ",eE ");
     if (is_among(*text, NUMBER_START) && lam_text_starts_with(unit, "deg") && !strpbrk(unit, DIGITS)) {
         *unit = '\0';
@@ -311,16 +313,27 @@ static int64_t find_named_start(const lam_sheet *sheet)
     return 0;
 }
 
-/* A title or a heading has words where the `usual` row has none. A mistyped number is not a word. */
+static bool is_failed_number(const char *text)
+{
+    return (is_among(*text, NUMBER_START "(") && strpbrk(text, DIGITS)) || *text == '#' ||
+           lam_text_starts_with(text, "n/a") || lam_text_has_word(text, "nan inf na null none");
+}
+
+/* A title or a heading has words where the `usual` row has none. A row with one fault is neither. */
 static bool is_heading(const lam_sheet *sheet, lam_sheet_row row, lam_sheet_row usual)
 {
+    const bool is_like = row.count == usual.count;
+    if (!is_like && !count_numbers(sheet, row))
+        return true;
+    /* pandas heads its index with nothing, and its columns with 0, 1, 2, ... */
+    if (is_like && 2 * count_numbers(sheet, row) > count_numbers(sheet, usual) &&
+        (*lam_sheet_cell(sheet, row, 0).text || lam_sheet_cell(sheet, row, 1).value != 0))
+        return false;
     for (int64_t column = 0; column < row.count; column++) {
-        const lam_cell cell = lam_sheet_cell(sheet, row, column),
-                       other = lam_sheet_cell(sheet, usual, column);
-        const bool is_mistyped = row.count == usual.count && (is_among(*cell.text, NUMBER_START "(#") ||
-                                                              lam_text_has_word(cell.text, "nan inf"));
-        if (isnan(cell.value) && !is_mistyped &&
-            (!isnan(other.value) || (column >= usual.count && *cell.text)))
+        const lam_cell cell = lam_sheet_cell(sheet, row, column);
+        const bool is_out_of_place =
+            column < usual.count ? !isnan(lam_sheet_cell(sheet, usual, column).value) : *cell.text;
+        if (isnan(cell.value) && is_out_of_place && !(is_like && is_failed_number(cell.text)))
             return true;
     }
     return false;
@@ -331,17 +344,15 @@ static void drop_headings(lam_sheet *sheet, const lam_notices *notices)
     int64_t start = find_named_start(sheet), last = sheet->row_count - 1;
     while (last > 0 && !count_numbers(sheet, sheet->rows[last]))
         last--;
-    for (const bool is_named = start > 0; !is_named && start < last; start++) {
-        const lam_sheet_row row = sheet->rows[start];
-        if (!is_heading(sheet, row, sheet->rows[last]) &&
-            (count_numbers(sheet, row) || row.count == sheet->rows[last].count))
+    for (const bool is_named = start > 0; !is_named && start < last;) {
+        if (!is_heading(sheet, sheet->rows[start], sheet->rows[last]))
             break;
-        if (!isnan(lam_sheet_cell(sheet, row, 0).value))
-            lam_notice(notices, "%s: line %" PRId64 " starts with a number, but is taken for a title",
-                       sheet->name, row.line);
+        start++;
     }
-    if (start > 0)
-        sheet->heading = sheet->rows[start - 1];
+    const lam_sheet_row heading = sheet->heading = start ? sheet->rows[start - 1] : sheet->heading;
+    if (count_numbers(sheet, heading) && *lam_sheet_cell(sheet, heading, 0).text)
+        lam_notice(notices, "%s: line %" PRId64 " has a number, but is taken for a title", sheet->name,
+                   heading.line);
     sheet->row_count -= start;
     memmove(sheet->rows, sheet->rows + start, sheet->row_count * sizeof *sheet->rows);
 }

@@ -37,8 +37,6 @@ typedef struct lam_scan_geometry {
     double roll_rad, pitch_rad, yaw_rad, lean_rad;
     double propagation_mm; /* from the sample to the detector */
     double energy_kev;
-    double voxel_mm; /* of the volume that the scanner's own software would make */
-    int64_t size[3]; /* likewise; 0 where unknown */
 } lam_scan_geometry;
 
 typedef struct lam_scan {

@@ -14,7 +14,7 @@ lam_scan_contents lam_scan_no_contents(void)
         .dark.constant = NAN,
         .first_deg = NAN,
         .step_deg = NAN,
-        .geometry = {false, NAN, NAN, {NAN, NAN}, {NAN, NAN}, NAN, NAN, NAN, NAN, NAN, NAN, NAN},
+        .geometry = {false, NAN, NAN, {NAN, NAN}, {NAN, NAN}, NAN, NAN, NAN, NAN, NAN, NAN},
     };
 }
 

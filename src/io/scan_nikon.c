@@ -15,8 +15,7 @@
     X(SrcToObject) X(SrcToDetector) X(DetectorPixelSizeX) X(DetectorPixelSizeY)                              \
     X(DetectorPixelsX) X(DetectorPixelsY) X(Projections)                                                     \
     X(InitialAngle) X(AngularStep) X(WhiteLevel) X(DetectorOffsetX) X(DetectorOffsetY)                       \
-    X(CentreOfRotationTop) X(CentreOfRotationBottom) X(ObjectOffsetX) X(ObjectRoll) X(ObjectTilt)            \
-    X(VoxelsX) X(VoxelsY) X(VoxelsZ) X(VoxelSizeX) X(VoxelSizeY) X(VoxelSizeZ) X(OffsetX) X(OffsetY) X(OffsetZ)
+    X(CentreOfRotationTop) X(CentreOfRotationBottom) X(ObjectOffsetX) X(ObjectRoll) X(ObjectTilt)
 /* clang-format on */
 #define AS_KEY(name) name,
 #define AS_TEXT(name) #name,
@@ -43,7 +42,7 @@ static bool is_key(const char *text, const char *key)
     return lam_text_starts_with(text, key) && !text[strlen(key)];
 }
 
-static lam_status parse_line(const char *key, const char *value, int64_t line, const char *name,
+static lam_status parse_line(const char *key, char *value, int64_t line, const char *name,
                              struct header *header, lam_nikon_images *images, lam_error *err)
 {
     if (is_key(key, "Name"))
@@ -57,7 +56,8 @@ static lam_status parse_line(const char *key, const char *value, int64_t line, c
     for (int i = 0; i < KEY_COUNT && *value; i++) {
         if (!is_key(key, key_names[i]))
             continue;
-        const double number = lam_text_number(value);
+        value[strcspn(value, "#;")] = '\0'; /* a name may have these, but here they start a comment */
+        const double number = lam_text_number(lam_text_trim(value));
         if (!(fabs(number) < 1e12))
             return lam_fail(err, LAM_ERR_FORMAT,
                             "%s: line %" PRId64 ": %s is \"%.40s\", not a usable number; correct it", name,
@@ -80,7 +80,7 @@ static lam_status parse_text(char *text, const char *name, struct header *header
             is_ours = lam_text_starts_with(lam_text_trim(value + 1), "xtekct");
         const char *key = lam_text_trim(strsep(&value, "="));
         if (is_ours && value)
-            LAM_TRY(parse_line(key, lam_text_trim(value), line, name, header, images, err));
+            LAM_TRY(parse_line(key, lam_text_unquote(value), line, name, header, images, err));
     }
     return LAM_OK;
 }
@@ -151,19 +151,6 @@ static void place_axis(const double *values, double mm, lam_scan_geometry *geome
         atan2(-cos(yaw) * across[2], cos(yaw) * across[0] + sin(yaw) * beam[0] * cos(geometry->lean_rad));
 }
 
-/* Only of a volume that is centred on the axis and has cubes for voxels, as ours are. */
-static void suggest_volume(const double *values, double mm, lam_scan_geometry *geometry)
-{
-    const double voxel = values[VoxelSizeX];
-    for (int axis = 0; axis < 3; axis++)
-        if (!is_count(values[VoxelsX + axis]) || or_zero(values[OffsetX + axis]) != 0 ||
-            !(fabs(values[VoxelSizeX + axis] - voxel) < 1e-6 * voxel))
-            return;
-    geometry->voxel_mm = voxel * mm;
-    for (int axis = 0; axis < 3; axis++)
-        geometry->size[axis] = (int64_t)values[VoxelsX + axis];
-}
-
 lam_status lam_nikon_parse(const lam_file *file, lam_nikon_images *images, lam_scan_contents *found,
                            lam_error *err)
 {
@@ -189,7 +176,6 @@ lam_status lam_nikon_parse(const lam_file *file, lam_nikon_images *images, lam_s
     found->geometry.pixel_mm[0] = values[DetectorPixelSizeX] * mm;
     found->geometry.pixel_mm[1] = values[DetectorPixelSizeY] * mm;
     place_axis(values, mm, &found->geometry);
-    suggest_volume(values, mm, &found->geometry);
     return LAM_OK;
 }
 

@@ -72,6 +72,16 @@ char *lam_text_trim(char *text)
     return text;
 }
 
+char *lam_text_unquote(char *text)
+{
+    text = lam_text_trim(text);
+    const size_t length = strlen(text);
+    if (length < 2 || !strchr("\"'", *text) || text[length - 1] != *text)
+        return text;
+    text[length - 1] = '\0';
+    return lam_text_trim(text + 1);
+}
+
 static bool is_letter(char c)
 {
     return (c | 32) >= 'a' && (c | 32) <= 'z';

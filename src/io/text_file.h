@@ -8,8 +8,9 @@
  * other bytes stay. Refuses what is not text. Release it with free(). */
 lam_status lam_text_file_read(const lam_file *file, char **text, lam_error *err);
 
-/* Cuts the blanks off both ends. */
+/* These cut the blanks off both ends; the second a pair of quotes too. */
 char *lam_text_trim(char *text);
+char *lam_text_unquote(char *text);
 
 /* Whether `text` starts with `start`, in either case. */
 bool lam_text_starts_with(const char *text, const char *start);

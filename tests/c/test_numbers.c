@@ -96,7 +96,7 @@ static void a_guess_is_announced(void **state)
     assert_angles("0,0\n1,5\n2,10\n", "0 5 10", "column 2, not 1");
     assert_angles("10 1\n50 2\n70 3\n", "10 50 70", "column 1, not 2");
     assert_angles("# angle list\n1 10\n2 50\n3 70\n", "10 50 70", "column 2, not 1");
-    assert_angles("3 angles\n10\n50\n70\n", "10 50 70", "line 1 starts with a number");
+    assert_angles("3 angles\n10\n50\n70\n", "10 50 70", "line 1 has a number");
     assert_angles("0\n1.047\n2.094\n", "0 1.047 2.094", "look like radians");
 }
 
@@ -109,6 +109,9 @@ static void a_fault_is_named(void **state)
         {"0\n10\n\n2O\n30\n", "line 4: \"2O\" is not a number"},
         {"0.0.1\n10\n20\n", "line 1: \"0.0.1\""},
         {"nan\n10\n20\n", "line 1: \"nan\""},
+        {"angle\nNaN\n10\n20\n", "line 2: \"NaN\""},
+        {"n,angle,t\n1,x,3\n2,20,4\n3,40,5\n", "line 2: \"x\""},
+        {"n,angle\n1,10\n2,20\nTotal,30\n", "line 4: \"Total\""},
         {"0\n1e999\n20\n", "line 2"},
         {"0\n#N/A\n20\n", "line 2"},
         {"(10.0)\n0\n10\n", "line 1"},

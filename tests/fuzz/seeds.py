@@ -62,6 +62,5 @@ for number, (text, encoding) in enumerate(
 (root / "nikon/0").write_text(
     "[XTekCT]\nName=a\nInputSeparator=_\nInputFolderName=b\nUnits=mm\nSrcToObject=30\nSrcToDetector=90\n"
     "DetectorPixelsX=5\nDetectorPixelsY=3\nDetectorPixelSizeX=0.2\nDetectorPixelSizeY=0.2\nProjections=4\n"
-    "DetectorOffsetX=1\nCentreOfRotationTop=2\nObjectOffsetX=1\nObjectRoll=2\nObjectTilt=3\nVoxelsX=4\n"
-    "VoxelsY=4\nVoxelsZ=4\nVoxelSizeX=1\nVoxelSizeY=1\nVoxelSizeZ=1\n[Xrays]\nXraykV=160\n"
+    "DetectorOffsetX=1\nCentreOfRotationTop=2\nObjectOffsetX=1\nObjectRoll=2\nObjectTilt=3\n[Xrays]\nXraykV=160\n"
 )

@@ -1,0 +1,295 @@
+/* The adjoint's arithmetic. Shared by C, CUDA and OpenCL.
+ *
+ * A voxel gathers from each ray that crosses its plane of the ray's main axis less than a voxel away. With d
+ * the two distances in that plane, the ray counts (1 - |d0|) (1 - |d1|) times its step length. All that
+ * depends on the ray alone goes into a packed copy of a batch of views. */
+#ifndef LAM_OPS_CT_RAY_ADJOINT_MATH_H
+#define LAM_OPS_CT_RAY_ADJOINT_MATH_H
+
+#include "ops/ct/ray/ray_math.h"
+
+/* Spans: the input, what is packed and the views; or what is packed, the views, the output and the operand.
+ *
+ * Slices are packed by brick, view, column and plane of the volume, with a column of zeros after the last.
+ * Others are packed by view, strip of columns, row and column. */
+typedef struct adjoint_params {
+    ray_centres centre;
+    ray_levels levels;
+    float scale;
+
+    lam_view input;
+    lam_region held;      /* the batch's pixels; all columns */
+    int32_t strip_bits;
+    int32_t strip_floats; /* from one strip to the next */
+    int32_t view_floats;
+    int64_t brick_floats;
+
+    ray_sums sums;
+    int32_t z0; /* of the first block */
+    int32_t x_blocks, y_blocks;
+} adjoint_params;
+
+LAM_INLINE float adjoint_dot(RAY_GLOBAL const float *row, ray_vector at)
+{
+    return lam_fma(row[2], at.z, lam_fma(row[1], at.y, lam_fma(row[0], at.x, row[3])));
+}
+
+LAM_INLINE ray_vector adjoint_voxel(const adjoint_params *p, int32_t x, int32_t y, int32_t z)
+{
+    const ray_vector at = {(float)(x - p->centre.x), (float)(y - p->centre.y), (float)(z - p->centre.z)};
+    return at;
+}
+
+/* The centred indices within `radius` of `middle`, of those from `lo` to `hi`. None if first > last. */
+typedef struct adjoint_range {
+    float first, last;
+} adjoint_range;
+
+LAM_INLINE adjoint_range adjoint_range_of(float middle, float radius, int32_t lo, int32_t hi)
+{
+    const adjoint_range range = {lam_fmax(-ray_floor(radius - middle), (float)lo),
+                                 lam_fmin(ray_floor(middle + radius), (float)(hi - 1))};
+    return range;
+}
+
+LAM_INLINE adjoint_range adjoint_columns(const adjoint_params *p, float middle, float radius)
+{
+    return adjoint_range_of(middle, radius, -p->centre.column, p->held.x1 - p->centre.column);
+}
+
+LAM_INLINE adjoint_range adjoint_rows(const adjoint_params *p, float middle, float radius)
+{
+    return adjoint_range_of(middle, radius, p->held.z0 - p->centre.row, p->held.z1 - p->centre.row);
+}
+
+LAM_INLINE int32_t adjoint_integer(float whole)
+{
+    return (int32_t)(lam_float_bits(whole + RAY_MAGIC) - RAY_MAGIC_BITS);
+}
+
+/* ---- Packing ---- */
+
+/* Within a view, of a centred column and row. */
+LAM_INLINE int32_t adjoint_offset(const adjoint_params *p, int32_t column, int32_t row, int32_t strip_bits)
+{
+    const int32_t index = column + p->centre.column;
+    return (index >> strip_bits) * p->strip_floats + (index & ((1 << strip_bits) - 1)) +
+           (row + p->centre.row - p->held.z0) * (1 << strip_bits);
+}
+
+/* Each of a voxel's two weights comes multiplied by way.along, which saves a division for every ray. */
+LAM_INLINE float adjoint_packed(const adjoint_params *p, RAY_GLOBAL const ray_view *view, int32_t column, int32_t row,
+                                float value)
+{
+    const ray_vector direction = ray_vector_at(view->way, (float)(column - p->centre.column), (float)(row - p->centre.row));
+    const ray_parts way = ray_parts_of(direction, ray_main_axis(direction));
+    return value * (p->scale * ray_step_length(way) / (way.along * way.along));
+}
+
+/* What the rows of a column give to plane `z`, for slices. */
+LAM_INLINE float adjoint_packed_level(const adjoint_params *p, RAY_GLOBAL const float *input, int32_t column,
+                                      int32_t view, int32_t z)
+{
+    const float height = (float)(z - p->centre.z), per_plane = 1.0F / p->levels.pitch;
+    const adjoint_range rows = adjoint_rows(p, (height - p->levels.origin) * per_plane, ray_abs(per_plane));
+    float sum = 0.0F;
+    for (float row = rows.first; row <= rows.last; row++) { // NOLINT(cert-flp30-c): whole numbers
+        const float weight = 1.0F - ray_abs(lam_fma(row, p->levels.pitch, p->levels.origin) - height);
+        if (weight > 0.0F)
+            sum = lam_fma(weight, input[lam_view_offset(p->input, column, view, adjoint_integer(row) + p->centre.row)], sum);
+    }
+    return sum;
+}
+
+/* ---- Any geometry ---- */
+
+/* Where a voxel lands. */
+typedef struct adjoint_spot {
+    float column, row, w;
+    ray_vector way;
+    float per_depth; /* 1 / w at its largest within a voxel */
+    float doubt;     /* how far the ways of the rays that it meets can differ from its own */
+} adjoint_spot;
+
+LAM_INLINE adjoint_spot adjoint_spot_of(RAY_GLOBAL const ray_view *view, ray_vector at)
+{
+    adjoint_spot spot;
+    spot.w = adjoint_dot(view->matrix[2], at);
+    const float per_w = 1.0F / spot.w;
+    spot.column = adjoint_dot(view->matrix[0], at) * per_w;
+    spot.row = adjoint_dot(view->matrix[1], at) * per_w;
+    spot.way = ray_vector_at(view->way, spot.column, spot.row);
+    spot.per_depth = 1.0F / lam_fmax(spot.w - view->slack, 1e-20F);
+    spot.doubt = lam_fma(view->spread, per_w, 1e-4F);
+    return spot;
+}
+
+/* The rays that a voxel meets have this main axis if the lead is above spot.doubt, and not if it is below minus
+ * that. */
+LAM_INLINE float adjoint_lead(const adjoint_spot *spot, int32_t axis)
+{
+    const ray_parts way = ray_parts_of(spot->way, axis);
+    return ray_abs(way.along) - lam_fmax(ray_abs(way.minor[0]), ray_abs(way.minor[1]));
+}
+
+/* The pixels whose rays a voxel may meet in its plane of one axis. A ray's distances there, times way.along,
+ * are linear in the pixel's offset from the spot. */
+typedef struct adjoint_patch {
+    adjoint_range columns, rows;
+    float per_column[2], per_row[2];
+} adjoint_patch;
+
+LAM_INLINE float adjoint_radius(RAY_GLOBAL const ray_view *view, int line, float middle, int32_t axis)
+{
+    const int a = axis == 0 ? 1 : 0, b = axis == 2 ? 1 : 2;
+    return ray_abs(lam_fma(-middle, view->matrix[2][a], view->matrix[line][a])) +
+           ray_abs(lam_fma(-middle, view->matrix[2][b], view->matrix[line][b]));
+}
+
+LAM_INLINE adjoint_patch adjoint_patch_of(const adjoint_params *p, RAY_GLOBAL const ray_view *view,
+                                          const adjoint_spot *spot, int32_t axis)
+{
+    adjoint_patch patch;
+    patch.columns = adjoint_columns(p, spot->column, adjoint_radius(view, 0, spot->column, axis) * spot->per_depth);
+    patch.rows = adjoint_rows(p, spot->row, adjoint_radius(view, 1, spot->row, axis) * spot->per_depth);
+    const ray_parts way = ray_parts_of(spot->way, axis);
+    const float along = way.along * spot->w;
+    for (int i = 0; i < 2; i++) {
+        const ray_field minor = view->point[i == 0 ? axis == 0 : axis == 2 ? 1 : 2];
+        const float aside = way.minor[i] * spot->w;
+        patch.per_column[i] = lam_fma(minor.per_column, along, -view->point[axis].per_column * aside);
+        patch.per_row[i] = lam_fma(minor.per_row, along, -view->point[axis].per_row * aside);
+    }
+    return patch;
+}
+
+LAM_INLINE float adjoint_weight(RAY_GLOBAL const ray_view *view, const adjoint_spot *spot, const adjoint_patch *patch,
+                                int32_t axis, float column, float row)
+{
+    const float along = ray_abs(ray_at(view->way[axis], column, row));
+    const float c = column - spot->column, r = row - spot->row;
+    return ray_ramp(along - ray_abs(lam_fma(r, patch->per_row[0], c * patch->per_column[0]))) *
+           ray_ramp(along - ray_abs(lam_fma(r, patch->per_row[1], c * patch->per_column[1])));
+}
+
+/* ---- Upright scans: a run of voxels along z meets the same columns, with the same weights ---- */
+
+LAM_INLINE adjoint_range adjoint_upright_columns(const adjoint_params *p, RAY_GLOBAL const ray_view *view, float x, float y)
+{
+    RAY_GLOBAL const float *m = view->matrix[0], *depth = view->matrix[2];
+    const float w = lam_fma(depth[1], y, lam_fma(depth[0], x, depth[3]));
+    const float column = lam_fma(m[1], y, lam_fma(m[0], x, m[3])) * ray_inverse(w);
+    const float radius = lam_fmax(ray_abs(lam_fma(-column, depth[0], m[0])), ray_abs(lam_fma(-column, depth[1], m[1])));
+    return adjoint_columns(p, column, radius * ray_inverse(w - view->slack));
+}
+
+/* The rays of one column, where they cross the plane of a run of voxels. */
+typedef struct adjoint_comb {
+    float weight;
+    float spacing;        /* between rows, in voxels */
+    float row, per_plane; /* at the run's first voxel, and from one to the next */
+} adjoint_comb;
+
+LAM_INLINE adjoint_comb adjoint_comb_of(RAY_GLOBAL const ray_view *view, ray_vector at, float column)
+{
+    const float way_x = lam_fma(column, view->way[0].per_column, view->way[0].origin);
+    const float way_y = lam_fma(column, view->way[1].per_column, view->way[1].origin);
+    const float to_x = at.x - lam_fma(column, view->point[0].per_column, view->point[0].origin);
+    const float to_y = at.y - lam_fma(column, view->point[1].per_column, view->point[1].origin);
+    const bool is_along_x = ray_abs(way_x) > ray_abs(way_y);
+    const float along = is_along_x ? way_x : way_y;
+    const float travel = (is_along_x ? to_x : to_y) * ray_inverse(along);
+    const float aside = lam_fma(travel, is_along_x ? way_y : way_x, is_along_x ? -to_y : -to_x);
+    const float height = lam_fma(travel, lam_fma(column, view->way[2].per_column, view->way[2].origin),
+                                 lam_fma(column, view->point[2].per_column, view->point[2].origin));
+    const float pitch = lam_fma(travel, view->way[2].per_row, view->point[2].per_row);
+
+    adjoint_comb comb;
+    comb.weight = ray_ramp(1.0F - ray_abs(aside)) * (along * along);
+    comb.spacing = ray_abs(pitch);
+    comb.per_plane = ray_inverse(pitch);
+    comb.row = (at.z - height) * comb.per_plane;
+    return comb;
+}
+
+/* Adds tap `tap` of `taps`, which are the rows nearest to each of `count` voxels. `line` is the column's centred
+ * row 0. Only if `is_cut` may a row lie outside `rows`; the arithmetic is the same either way. */
+LAM_INLINE void adjoint_add_tap(float *sums, int count, RAY_GLOBAL const float *packed, int32_t line, int32_t strip_bits,
+                                adjoint_comb comb, int32_t tap, int32_t taps, bool is_cut, int32_t lo, int32_t hi)
+{
+    const float middle = 0.5F * (float)(taps - 1), from_middle = (float)tap - middle;
+    const float slope = comb.weight * comb.spacing, peak = lam_fma(-slope, ray_abs(from_middle), comb.weight);
+    const float start = comb.row - middle;
+    RAY_LANES(i, count) {
+        const float position = lam_fma((float)i, comb.per_plane, start), nearest = position + RAY_MAGIC;
+        const float past = position - (nearest - RAY_MAGIC);
+        const float away = from_middle > 0.0F ? -past : from_middle < 0.0F ? past : ray_abs(past);
+        const float weight = ray_ramp(lam_fma(-slope, away, peak));
+        const int32_t first = (int32_t)(lam_float_bits(nearest) - RAY_MAGIC_BITS);
+        if (is_cut) {
+            const int32_t row = first + tap < lo ? lo : first + tap < hi ? first + tap : hi - 1;
+            sums[i] = lam_fma(row == first + tap ? weight : 0.0F, packed[line + row * (1 << strip_bits)], sums[i]);
+        } else {
+            sums[i] = lam_fma(weight, (packed + tap * (1 << strip_bits))[line + first * (1 << strip_bits)], sums[i]);
+        }
+    }
+}
+
+/* Adds one view to the `count` voxels from `at` upwards, which must start at a multiple of `count`. */
+LAM_INLINE void adjoint_add_upright(float *sums, int count, const adjoint_params *p, RAY_GLOBAL const float *packed,
+                                    RAY_GLOBAL const ray_view *view, ray_vector at, int32_t strip_bits)
+{
+    const int32_t lo = p->held.z0 - p->centre.row, hi = p->held.z1 - p->centre.row;
+    const adjoint_range columns = adjoint_upright_columns(p, view, at.x, at.y);
+    for (float column = columns.first; column <= columns.last; column++) { // NOLINT(cert-flp30-c)
+        const adjoint_comb comb = adjoint_comb_of(view, at, column);
+        const int32_t line = adjoint_offset(p, adjoint_integer(column), 0, strip_bits);
+        const float top = lam_fma((float)(count - 1), comb.per_plane, comb.row);
+        const float lowest = lam_fmin(comb.row, top), highest = lam_fmax(comb.row, top);
+        const bool is_whole = lowest > (float)lo + 0.75F && highest < (float)hi - 1.75F;
+        if (is_whole && comb.spacing >= 1.0F) {
+            RAY_UNROLLED(tap, 2)
+                adjoint_add_tap(sums, count, packed, line, strip_bits, comb, tap, 2, false, lo, hi);
+        } else if (is_whole && comb.spacing >= 0.667F) {
+            RAY_UNROLLED(tap, 3)
+                adjoint_add_tap(sums, count, packed, line, strip_bits, comb, tap, 3, false, lo, hi);
+        } else {
+            const float radius = ray_abs(comb.per_plane);
+            if (comb.weight == 0.0F || highest + radius < (float)(lo - 1) || lowest - radius > (float)hi)
+                continue;
+            const int32_t taps = comb.spacing >= 1.0F ? 2 : comb.spacing >= 0.667F ? 3 : (int32_t)(2.0F * radius) + 1;
+            for (int32_t tap = 0; tap < taps; tap++)
+                adjoint_add_tap(sums, count, packed, line, strip_bits, comb, tap, taps, true, lo, hi);
+        }
+    }
+}
+
+/* ---- Slices: a view is a line of pixels, and every voxel meets as many of them ---- */
+
+LAM_INLINE int32_t adjoint_slices_taps(RAY_GLOBAL const ray_view *view, float *spacing)
+{
+    const float radius = lam_fmax(ray_abs(view->matrix[0][0]), ray_abs(view->matrix[0][1]));
+    *spacing = ray_inverse(radius);
+    return radius <= 1.0F ? 2 : (int32_t)(2.0F * radius) + 1;
+}
+
+/* The column from which a voxel's taps count, and the weight of each. */
+LAM_INLINE ray_cell adjoint_slices_cell(RAY_GLOBAL const ray_view *view, int32_t taps, float x, float y)
+{
+    RAY_GLOBAL const float *m = view->matrix[0];
+    return ray_cell_of(lam_fma(m[0], x, lam_fma(m[1], y, m[3] - 0.5F * (float)(taps - 2))));
+}
+
+LAM_INLINE float adjoint_slices_weight(ray_cell cell, float spacing, int32_t tap, int32_t taps)
+{
+    return ray_ramp(lam_fma(-spacing, ray_abs(cell.fraction + (0.5F * (float)(taps - 2) - (float)tap)), 1.0F));
+}
+
+/* Within a view; beyond either end it is the column of zeros. */
+LAM_INLINE uint32_t adjoint_slices_offset(const adjoint_params *p, ray_cell cell, int32_t tap)
+{
+    const uint32_t column = cell.bits + (tap + p->centre.column - RAY_MAGIC_BITS), zeros = p->held.x1;
+    return (column < zeros ? column : zeros) * RAY_BRICK;
+}
+
+#endif

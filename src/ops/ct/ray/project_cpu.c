@@ -1,0 +1,167 @@
+#include "core/box.h"
+#include "gpu/cpu_kernel.h"
+#include "ops/ct/ray/cpu.h"
+#include "ops/ct/ray/project_math.h"
+
+#define RAYS (1 << PROJECT_CPU_BITS)
+
+LAM_INLINE void pack_block(const lam_block *block)
+{
+    const project_params *p = block->params;
+    uint32_t brick = (uint32_t)block->index;
+    const int32_t x0 = ray_take(&brick, (p->width + RAY_PACK_WIDTH - 1) / RAY_PACK_WIDTH) * RAY_PACK_WIDTH;
+    const int32_t y = ray_take(&brick, p->height), first = (int32_t)brick * RAY_BRICK;
+    const int32_t x1 = (int32_t)lam_min(x0 + RAY_PACK_WIDTH, p->width);
+    float *to = (float *)block->spans[1] + brick * p->brick_floats + (int64_t)y * p->width * p->pitch;
+
+    for (int32_t z = 0; z < RAY_BRICK && (p->is_slices || first + z < p->pitch); z++) {
+        const project_level level = project_level_of(p, first + z);
+        for (int32_t x = x0; x < x1; x++)
+            to[x * p->pitch + z] = project_packed(p, block->spans[0], p->cells.x0 + x, p->cells.y0 + y, level);
+    }
+}
+
+/* ---- Any geometry: a lane has a ray ---- */
+
+#define LANES 16
+
+typedef struct bundle {
+    float at[2][LANES], slope[2][LANES], sum[LANES], factor[LANES];
+    int32_t first[LANES], end[LANES];
+    uint32_t origin[LANES], stride[LANES], minor_stride[2][LANES];
+    int32_t any_first, any_end;
+} bundle;
+
+LAM_INLINE void set_lane(bundle *b, int lane, const project_path *path)
+{
+    for (int i = 0; i < 2; i++) {
+        b->at[i][lane] = path->at[i];
+        b->slope[i][lane] = path->slope[i];
+        b->minor_stride[i][lane] = path->minor_stride[i];
+    }
+    b->first[lane] = path->first;
+    b->end[lane] = path->end;
+    b->origin[lane] = path->origin;
+    b->stride[lane] = path->stride;
+    b->factor[lane] = path->factor;
+    if (path->first < path->end) {
+        b->any_first = (int32_t)lam_min(b->any_first, path->first);
+        b->any_end = (int32_t)lam_max(b->any_end, path->end);
+    }
+}
+
+LAM_INLINE void add_step(bundle *restrict b, const float *restrict packed, int32_t step)
+{
+    for (int lane = 0; lane < LANES; lane++) {
+        const project_path path = {{b->at[0][lane], b->at[1][lane]},
+                                   {b->slope[0][lane], b->slope[1][lane]},
+                                   .origin = b->origin[lane],
+                                   .stride = b->stride[lane],
+                                   .minor_stride = {b->minor_stride[0][lane], b->minor_stride[1][lane]}};
+        const project_spot spot = project_spot_of(&path, step, (float)step);
+        const uint32_t is_on = -(uint32_t)((step >= b->first[lane]) & (step < b->end[lane]));
+        const int32_t near = (int32_t)(spot.offset & is_on), far = near + (int32_t)path.minor_stride[0];
+        const int32_t next = (int32_t)path.minor_stride[1];
+        const float sum = project_add_square(b->sum[lane], spot, packed[near], packed[near + next], packed[far],
+                                             packed[far + next]);
+        b->sum[lane] = lam_bits_float((lam_float_bits(sum) & is_on) | (lam_float_bits(b->sum[lane]) & ~is_on));
+    }
+}
+
+/* All of a block's rays take a few steps before any takes more, so that they share the cache. */
+#define RUN 4
+
+LAM_INLINE void rays_block(const lam_block *block)
+{
+    const project_params *p = block->params;
+    const ray_view *views = block->spans[1];
+    bundle *bundles = block->shared;
+    int32_t first = INT32_MAX, end = INT32_MIN;
+    for (int i = 0; i < RAYS; i++) {
+        bundle *b = &bundles[i / LANES];
+        if (i % LANES == 0)
+            *b = (bundle){.any_first = INT32_MAX, .any_end = INT32_MIN};
+        const project_pixel at = project_pixel_of(p, (uint32_t)block->index, i);
+        if (!project_has_pixel(p, at))
+            continue;
+        const project_path path = project_path_of(p, &views[at.view], at.column, at.row, false);
+        set_lane(b, i % LANES, &path);
+        b->sum[i % LANES] = ray_load_sum(&p->sums, block->spans[2], block->spans[3], at.column, at.view, at.row);
+        first = (int32_t)lam_min(first, b->any_first);
+        end = (int32_t)lam_max(end, b->any_end);
+    }
+
+    for (int32_t run = first; run < end; run += RUN)
+        for (bundle *b = bundles; b < bundles + RAYS / LANES; b++)
+            for (int64_t step = lam_max(run, b->any_first); step < lam_min(run + RUN, b->any_end); step++)
+                add_step(b, block->spans[0], (int32_t)step);
+
+    for (int i = 0; i < RAYS; i++) {
+        const project_pixel at = project_pixel_of(p, (uint32_t)block->index, i);
+        const bundle *b = &bundles[i / LANES];
+        if (project_has_pixel(p, at))
+            ray_store_sum(&p->sums, block->spans[2], at.column, at.view, at.row, b->sum[i % LANES] * b->factor[i % LANES]);
+    }
+}
+
+/* ---- Slices: a lane has a row ---- */
+
+typedef struct sheet {
+    _Alignas(64) float sums[RAY_BRICK];
+    project_path path;
+    project_pixel at;
+} sheet;
+
+#define SLICES_RUN 16
+
+LAM_INLINE void add_sheet_steps(sheet *s, const float *packed, int32_t first, int32_t end)
+{
+    float sums[RAY_BRICK];
+    __builtin_memcpy(sums, s->sums, sizeof sums);
+    for (int32_t step = first; step < end; step++) {
+        const project_spot spot = project_spot_of(&s->path, step, (float)step);
+        const float *near = packed + spot.offset, *far = near + s->path.minor_stride[0];
+        RAY_LANES(row, RAY_BRICK)
+            sums[row] = project_add_pair(sums[row], spot, near[row], far[row]);
+    }
+    __builtin_memcpy(s->sums, sums, sizeof sums);
+}
+
+LAM_INLINE void slices_block(const lam_block *block)
+{
+    const project_params *p = block->params;
+    const ray_view *views = block->spans[1];
+    const float *packed = (const float *)block->spans[0] + block->index / p->column_blocks / p->view_blocks * p->brick_floats;
+    sheet *const sheets = block->shared, *last = sheets;
+    int32_t first = INT32_MAX, end = INT32_MIN;
+    for (int i = 0; i < RAYS; i += RAY_BRICK) {
+        const project_pixel at = project_pixel_of(p, (uint32_t)block->index, i);
+        if (!project_has_pixel(p, at))
+            continue;
+        last->at = at;
+        last->path = project_path_of(p, &views[at.view], at.column, at.row, true);
+        for (int row = 0; row < RAY_BRICK; row++)
+            last->sums[row] = ray_load_sum(&p->sums, block->spans[2], block->spans[3], at.column, at.view, at.row + row);
+        first = (int32_t)lam_min(first, last->path.first);
+        end = (int32_t)lam_max(end, last->path.end);
+        last++;
+    }
+
+    for (int32_t run = first; run < end; run += SLICES_RUN)
+        for (sheet *s = sheets; s < last; s++)
+            add_sheet_steps(s, packed, (int32_t)lam_max(run, s->path.first), (int32_t)lam_min(run + SLICES_RUN, s->path.end));
+
+    for (int row = 0; row < RAY_BRICK; row++)
+        for (const sheet *s = sheets; s < last; s++)
+            ray_store_sum(&p->sums, block->spans[2], s->at.column, s->at.view, s->at.row + row, s->sums[row] * s->path.factor);
+}
+
+LAM_CPU_KERNEL(pack_block)
+LAM_CPU_KERNEL(rays_block)
+LAM_CPU_KERNEL(slices_block)
+
+const lam_kernel lam_project_pack_cpu = {"lam_project_pack", .cpu = LAM_CPU_VARIANTS(pack_block)};
+const lam_kernel lam_project_rays_cpu = {"lam_project_rays", .shared_bytes = RAYS / LANES * sizeof(bundle),
+                                         .cpu = LAM_CPU_VARIANTS(rays_block)};
+const lam_kernel lam_project_slices_cpu = {"lam_project_slices", .shared_bytes = RAYS / RAY_BRICK * sizeof(sheet),
+                                           .cpu = LAM_CPU_VARIANTS(slices_block)};

@@ -1,0 +1,60 @@
+/* What the projector and its adjoint share on the host: the table of views, and the kind of scan. */
+#ifndef LAM_OPS_CT_RAY_RAYS_H
+#define LAM_OPS_CT_RAY_RAYS_H
+
+#include "ops/ct/geometry.h"
+#include "ops/ct/ray/ray_math.h"
+#include "stream/op.h"
+
+/* Kernels that know more are quicker. They round differently, so the geometry alone chooses among them. */
+typedef enum lam_rays_kind {
+    LAM_RAYS_ANY,
+    LAM_RAYS_UPRIGHT, /* the rays of a column lie above one another, and are less steep than 45 degrees */
+    LAM_RAYS_SLICES,  /* also parallel and level, and each row is at the same height in every view */
+} lam_rays_kind;
+
+/* The start of both operations' structs. */
+typedef struct lam_rays {
+    lam_op op;
+    const lam_geometry *geometry;
+    double scale;
+    ray_view *views; /* also op.table */
+    lam_rays_kind kind;
+    ray_centres centre;
+    ray_levels levels; /* of slices */
+    int64_t reach;     /* the most input planes that one output plane needs */
+} lam_rays;
+
+/* Kernels index what is packed with 32 bits. A scratch of this size makes the planner choose another split. */
+#define LAM_RAYS_MAX_FLOATS INT32_MAX
+#define LAM_RAYS_TOO_BIG (INT64_C(1) << 56)
+
+/* Voxel updates in one launch: a few hundredths of a second on a large card. */
+#define LAM_RAYS_LAUNCH_UPDATES 0x1p34
+
+lam_op *lam_rays_create(const lam_op_class *type, const lam_geometry *geometry, double scale);
+
+/* Checks the input against `in`, sizes the output as `out`, and sets all but `reach`. */
+lam_status lam_rays_prepare(lam_rays *rays, const int64_t in[3], const int64_t out[3], lam_error *err);
+
+/* Sets `reach`, once need() works. */
+void lam_rays_find_reach(lam_rays *rays);
+
+/* In voxels: more than the kernels' rounding can move a ray. */
+double lam_rays_margin(const lam_rays *rays);
+
+/* The most input planes that one call of a march needs. */
+static inline int64_t lam_rays_depth(const lam_rays *rays, const lam_march *march)
+{
+    return lam_min(rays->reach + march->stride, lam_box_extent(march->in, LAM_Z));
+}
+
+/* The sums of a call's first launch. */
+ray_sums lam_rays_sums(const lam_call *call);
+
+/* The launches of both operations: from the input to the scratch, and from there to the output. Each has a
+ * kernel, its blocks and its parameters already. */
+lam_status lam_rays_pack(const lam_call *call, lam_launch launch, lam_error *err);
+lam_status lam_rays_sum(const lam_call *call, lam_launch launch, lam_error *err);
+
+#endif

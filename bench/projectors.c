@@ -7,10 +7,21 @@
 
 #include "march.h"
 #include "ops/ct/back/back.h"
+#include "ops/ct/ray/ray.h"
 
 static lam_op *create_back(const lam_geometry *geometry)
 {
     return lam_back_create(&(lam_back_params){geometry, .scale = 1});
+}
+
+static lam_op *create_project(const lam_geometry *geometry)
+{
+    return lam_ray_project_create(geometry, 1);
+}
+
+static lam_op *create_adjoint(const lam_geometry *geometry)
+{
+    return lam_ray_adjoint_create(geometry, 1);
 }
 
 static const struct {
@@ -19,6 +30,8 @@ static const struct {
     bool reads_volume;
 } projectors[] = {
     {"back", create_back},
+    {"project", create_project, true},
+    {"adjoint", create_adjoint},
 };
 
 /* Distances are in widths of the volume. */

@@ -8,7 +8,8 @@
 #include "ops/ct/ray/ray.h"
 #include "ops/ct/ray/rays.h"
 
-/* Views in one launch: enough that loading and storing the sums costs little, few enough to stay in a cache. */
+/* Views in one launch: enough that loading and storing the sums costs little, few enough to stay in a cache.
+ */
 #define BATCH_VIEWS 128
 
 struct adjoint {
@@ -38,7 +39,9 @@ static gatherer gatherer_for(const struct adjoint *adjoint, const lam_device_inf
     const lam_module *module = &lam_module_ray_adjoint;
     const lam_kernel pack = {"lam_adjoint_pack", module, RAY_PACK_THREADS};
     if (kind == LAM_RAYS_SLICES)
-        return (gatherer){{"lam_adjoint_pack_slices", module, RAY_PACK_THREADS}, {"lam_adjoint_slices", module, 256}, {16, 8, RAY_BRICK}};
+        return (gatherer){{"lam_adjoint_pack_slices", module, RAY_PACK_THREADS},
+                          {"lam_adjoint_slices", module, 256},
+                          {16, 8, RAY_BRICK}};
     static _Thread_local char name[64];
     int wx = 8, wy = 4, run = 16, bits = 3;
     if (getenv("LAMELLA_TUNE_ADJOINT"))
@@ -63,7 +66,8 @@ static lam_status adjoint_prepare(lam_op *op, lam_error *err)
     struct adjoint *adjoint = (struct adjoint *)op;
     const lam_geometry *geometry = adjoint->rays.geometry;
     LAM_TRY(lam_rays_prepare(&adjoint->rays, geometry->sinograms, geometry->volume, err));
-    LAM_TRY(lam_footprint_init(&adjoint->footprint, geometry, INFINITY, 1 + lam_rays_margin(&adjoint->rays), err));
+    LAM_TRY(lam_footprint_init(&adjoint->footprint, geometry, INFINITY, 1 + lam_rays_margin(&adjoint->rays),
+                               err));
     lam_rays_find_reach(&adjoint->rays);
     op->max_parts = adjoint->footprint.groups;
     op->plane_grain = adjoint->rays.kind == LAM_RAYS_ANY ? 1 : RAY_BRICK;
@@ -96,7 +100,8 @@ static int64_t view_floats(const struct adjoint *adjoint, int32_t strip_bits, in
 static int64_t batch_views(const lam_march *march, int64_t floats)
 {
     const int64_t views = lam_box_extent(march->in, LAM_VIEW);
-    const double voxels = (double)(lam_box_area(march->out) * lam_min(march->stride, lam_box_extent(march->out, LAM_Z)));
+    const double voxels =
+        (double)(lam_box_area(march->out) * lam_min(march->stride, lam_box_extent(march->out, LAM_Z)));
     const int64_t most = lam_min(LAM_RAYS_MAX_FLOATS / floats, (int64_t)(LAM_RAYS_LAUNCH_UPDATES / voxels));
     return lam_clamp(lam_min(views, most), 1, BATCH_VIEWS);
 }
@@ -104,11 +109,13 @@ static int64_t batch_views(const lam_march *march, int64_t floats)
 static int64_t adjoint_scratch(const lam_op *op, const lam_march *march, const lam_device_info *device)
 {
     const struct adjoint *adjoint = (const struct adjoint *)op;
-    const int64_t floats = view_floats(adjoint, gatherer_for(adjoint, device).strip_bits, lam_rays_depth(&adjoint->rays, march));
+    const int64_t floats =
+        view_floats(adjoint, gatherer_for(adjoint, device).strip_bits, lam_rays_depth(&adjoint->rays, march));
     const int64_t bricks = lam_div_up(lam_min(march->stride, lam_box_extent(march->out, LAM_Z)), RAY_BRICK);
     if (floats > LAM_RAYS_MAX_FLOATS)
         return LAM_RAYS_TOO_BIG;
-    return floats * lam_min(lam_box_extent(march->in, LAM_VIEW), BATCH_VIEWS) * (is_slices(adjoint) ? bricks : 1) * (int64_t)sizeof(float);
+    return floats * lam_min(lam_box_extent(march->in, LAM_VIEW), BATCH_VIEWS) *
+           (is_slices(adjoint) ? bricks : 1) * (int64_t)sizeof(float);
 }
 
 static double adjoint_cost(const lam_op *op, const lam_march *march, const lam_device_info *device)
@@ -118,7 +125,8 @@ static double adjoint_cost(const lam_op *op, const lam_march *march, const lam_d
     const double views = (double)lam_box_extent(march->in, LAM_VIEW);
     const double calls = (double)lam_div_up(lam_box_extent(march->out, LAM_Z), march->stride);
     const double packed = calls * (double)(lam_box_area(march->in) * lam_rays_depth(&adjoint->rays, march));
-    return (double)lam_box_voxels(march->out) * (views * per_update[device->is_gpu][adjoint->rays.kind] + 8) + packed * 8;
+    return (double)lam_box_voxels(march->out) * (views * per_update[device->is_gpu][adjoint->rays.kind] + 8) +
+           packed * 8;
 }
 
 /* The pixels that `out` needs of the views from `first` to `end`. On a helix that is often none. */
@@ -149,7 +157,8 @@ static lam_status adjoint_run(const lam_op *op, const lam_call *call, lam_error 
         .y_blocks = (int32_t)lam_div_up(lam_box_extent(out, LAM_Y), g.tile[LAM_Y]),
     };
     const int64_t z_blocks = lam_div_up(out.hi[LAM_Z] - p.z0, g.tile[LAM_Z]);
-    const int64_t views = batch_views(&call->march, view_floats(adjoint, g.strip_bits, lam_rays_depth(&adjoint->rays, &call->march)));
+    const int64_t views = batch_views(
+        &call->march, view_floats(adjoint, g.strip_bits, lam_rays_depth(&adjoint->rays, &call->march)));
 
     for (int64_t first = in.lo[LAM_VIEW]; first < in.hi[LAM_VIEW]; first += views) {
         const lam_box batch = batch_of(adjoint, out, first, lam_min(first + views, in.hi[LAM_VIEW]));
@@ -164,7 +173,8 @@ static lam_status adjoint_run(const lam_op *op, const lam_call *call, lam_error 
         const int64_t pack_blocks = lam_div_up(p.held.x1 + is_slices(adjoint), RAY_PACK_WIDTH) * count *
                                     (is_slices(adjoint) ? z_blocks : lam_div_up(rows, RAY_BRICK));
         LAM_TRY(lam_rays_pack(call, (lam_launch){&g.pack, pack_blocks, &p, sizeof p}, err));
-        LAM_TRY(lam_rays_sum(call, (lam_launch){&g.sum, z_blocks * p.x_blocks * p.y_blocks, &p, sizeof p}, err));
+        LAM_TRY(
+            lam_rays_sum(call, (lam_launch){&g.sum, z_blocks * p.x_blocks * p.y_blocks, &p, sizeof p}, err));
         p.sums.start = RAY_FROM_OUTPUT;
     }
     return LAM_OK;

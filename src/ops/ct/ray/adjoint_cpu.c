@@ -9,9 +9,11 @@ LAM_INLINE void pack_block(const lam_block *block)
 {
     const adjoint_params *p = block->params;
     uint32_t brick = (uint32_t)block->index;
-    const int32_t first = ray_take(&brick, (p->held.x1 + RAY_PACK_WIDTH - 1) / RAY_PACK_WIDTH) * RAY_PACK_WIDTH;
+    const int32_t first =
+        ray_take(&brick, (p->held.x1 + RAY_PACK_WIDTH - 1) / RAY_PACK_WIDTH) * RAY_PACK_WIDTH;
     const int32_t view = p->held.y0 + ray_take(&brick, p->held.y1 - p->held.y0);
-    const int32_t count = (int32_t)lam_min(RAY_PACK_WIDTH, p->held.x1 - first), z0 = p->held.z0 + (int32_t)brick * RAY_BRICK;
+    const int32_t count = (int32_t)lam_min(RAY_PACK_WIDTH, p->held.x1 - first),
+                  z0 = p->held.z0 + (int32_t)brick * RAY_BRICK;
     const ray_view *rays = (const ray_view *)block->spans[2] + view;
     float *to = (float *)block->spans[1] + (int64_t)(view - p->held.y0) * p->view_floats;
 
@@ -32,14 +34,15 @@ LAM_INLINE void pack_slices_block(const lam_block *block)
     const int32_t first = ray_take(&brick, p->held.x1 / RAY_PACK_WIDTH + 1) * RAY_PACK_WIDTH;
     const int32_t view = p->held.y0 + ray_take(&brick, p->held.y1 - p->held.y0);
     const float factor = adjoint_packed(p, (const ray_view *)block->spans[2] + view, 0, 0, 1.0F);
-    float *to = (float *)block->spans[1] + brick * p->brick_floats + (int64_t)(view - p->held.y0) * p->view_floats;
+    float *to =
+        (float *)block->spans[1] + brick * p->brick_floats + (int64_t)(view - p->held.y0) * p->view_floats;
 
     for (int32_t z = 0; z < RAY_BRICK; z++)
         for (int32_t column = first; column < first + RAY_PACK_WIDTH && column <= p->held.x1; column++)
             to[column * RAY_BRICK + z] =
-                column < p->held.x1
-                    ? factor * adjoint_packed_level(p, block->spans[0], column, view, p->z0 + (int32_t)brick * RAY_BRICK + z)
-                    : 0.0F;
+                column < p->held.x1 ? factor * adjoint_packed_level(p, block->spans[0], column, view,
+                                                                    p->z0 + (int32_t)brick * RAY_BRICK + z)
+                                    : 0.0F;
 }
 
 /* A block's voxels, by y, x and z. It may reach beyond the call's in z. */
@@ -67,7 +70,8 @@ LAM_INLINE tile *load_tile(const lam_block *block, int32_t depth)
     for (int32_t z = 0; z < depth; z++)
         for (int32_t y = 0; y < t->height; y++)
             for (int32_t x = 0; x < SIDE; x++)
-                sums_at(t, x, y)[z] = ray_load_sum(&p->sums, block->spans[2], block->spans[3], t->x0 + x, t->y0 + y, t->z0 + z);
+                sums_at(t, x, y)[z] =
+                    ray_load_sum(&p->sums, block->spans[2], block->spans[3], t->x0 + x, t->y0 + y, t->z0 + z);
     return t;
 }
 
@@ -77,7 +81,8 @@ LAM_INLINE void store_tile(const lam_block *block, tile *t)
     for (int32_t z = 0; z < t->depth; z++)
         for (int32_t y = 0; y < t->height; y++)
             for (int32_t x = 0; x < t->width; x++)
-                ray_store_sum(&p->sums, block->spans[2], t->x0 + x, t->y0 + y, t->z0 + z, sums_at(t, x, y)[z]);
+                ray_store_sum(&p->sums, block->spans[2], t->x0 + x, t->y0 + y, t->z0 + z,
+                              sums_at(t, x, y)[z]);
 }
 
 /* ---- Any geometry: a lane has a voxel of a row ---- */
@@ -95,8 +100,10 @@ LAM_INLINE void add_patches(float *restrict sums, const adjoint_params *p, const
     for (int i = 0; i < SIDE; i++) {
         const adjoint_spot spot = adjoint_spot_of(view, (ray_vector){first.x + (float)i, first.y, first.z});
         const adjoint_patch patch = adjoint_patch_of(p, view, &spot, axis);
-        const bool is_met = (adjoint_lead(&spot, axis) >= -spot.doubt) & (patch.columns.first <= patch.columns.last) &
-                            (patch.rows.first <= patch.rows.last) & (first.x + (float)i < (float)(p->sums.out.x1 - p->centre.x));
+        const bool is_met = (adjoint_lead(&spot, axis) >= -spot.doubt) &
+                            (patch.columns.first <= patch.columns.last) &
+                            (patch.rows.first <= patch.rows.last) &
+                            (first.x + (float)i < (float)(p->sums.out.x1 - p->centre.x));
         all.column[i] = spot.column;
         all.row[i] = spot.row;
         all.first_column[i] = is_met ? patch.columns.first : 0.0F;
@@ -120,11 +127,13 @@ LAM_INLINE void add_patches(float *restrict sums, const adjoint_params *p, const
                 const adjoint_patch patch = {.per_column = {all.per_column[0][i], all.per_column[1][i]},
                                              .per_row = {all.per_row[0][i], all.per_row[1][i]}};
                 const float column = all.first_column[i] + (float)c, row = all.first_row[i] + (float)r;
-                const uint32_t counts = -(uint32_t)((column <= all.last_column[i]) & (row <= all.last_row[i]) &
-                                                    (ray_main_axis(ray_vector_at(view->way, column, row)) == axis));
+                const uint32_t counts =
+                    -(uint32_t)((column <= all.last_column[i]) & (row <= all.last_row[i]) &
+                                (ray_main_axis(ray_vector_at(view->way, column, row)) == axis));
                 const float weight = adjoint_weight(view, &spot, &patch, axis, column, row);
                 const int32_t offset = adjoint_offset(p, adjoint_integer(column), adjoint_integer(row), 0);
-                sums[i] = lam_fma(lam_bits_float(lam_float_bits(weight) & counts), packed[(int32_t)(offset & counts)], sums[i]);
+                sums[i] = lam_fma(lam_bits_float(lam_float_bits(weight) & counts),
+                                  packed[(int32_t)(offset & counts)], sums[i]);
             }
 }
 
@@ -138,7 +147,7 @@ LAM_INLINE void any_block(const lam_block *block)
         for (int32_t y = 0; y < t->height; y++) {
             const ray_vector first = adjoint_voxel(&p, t->x0, t->y0 + y, t->z0);
             RAY_UNROLLED(axis, 3)
-                add_patches(sums_at(t, 0, y), &p, packed, &view, first, axis);
+            add_patches(sums_at(t, 0, y), &p, packed, &view, first, axis);
         }
     }
     store_tile(block, t);
@@ -155,20 +164,21 @@ LAM_INLINE void upright_block(const lam_block *block)
         const ray_view view = ((const ray_view *)block->spans[1])[index];
         for (int32_t y = 0; y < t->height; y++)
             for (int32_t x = 0; x < t->width; x++)
-                adjoint_add_upright(sums_at(t, x, y), RAY_BRICK, &p, packed, &view, adjoint_voxel(&p, t->x0 + x, t->y0 + y, t->z0), 0);
+                adjoint_add_upright(sums_at(t, x, y), RAY_BRICK, &p, packed, &view,
+                                    adjoint_voxel(&p, t->x0 + x, t->y0 + y, t->z0), 0);
     }
     store_tile(block, t);
 }
 
-LAM_INLINE void add_slices(float *sums, const adjoint_params *p, const float *packed, const ray_view *view, ray_vector at,
-                           float spacing, int32_t taps)
+LAM_INLINE void add_slices(float *sums, const adjoint_params *p, const float *packed, const ray_view *view,
+                           ray_vector at, float spacing, int32_t taps)
 {
     const ray_cell cell = adjoint_slices_cell(view, taps, at.x, at.y);
     for (int32_t tap = 0; tap < taps; tap++) {
         const float weight = adjoint_slices_weight(cell, spacing, tap, taps);
         const float *planes = packed + adjoint_slices_offset(p, cell, tap);
         RAY_LANES(z, RAY_BRICK)
-            sums[z] = lam_fma(weight, planes[z], sums[z]);
+        sums[z] = lam_fma(weight, planes[z], sums[z]);
     }
 }
 
@@ -200,7 +210,11 @@ LAM_CPU_KERNEL(upright_block)
 LAM_CPU_KERNEL(slices_block)
 
 const lam_kernel lam_adjoint_pack_cpu = {"lam_adjoint_pack", .cpu = LAM_CPU_VARIANTS(pack_block)};
-const lam_kernel lam_adjoint_pack_slices_cpu = {"lam_adjoint_pack_slices", .cpu = LAM_CPU_VARIANTS(pack_slices_block)};
-const lam_kernel lam_adjoint_any_cpu = {"lam_adjoint_any", .shared_bytes = sizeof(tile), .cpu = LAM_CPU_VARIANTS(any_block)};
-const lam_kernel lam_adjoint_upright_cpu = {"lam_adjoint_upright", .shared_bytes = sizeof(tile), .cpu = LAM_CPU_VARIANTS(upright_block)};
-const lam_kernel lam_adjoint_slices_cpu = {"lam_adjoint_slices", .shared_bytes = sizeof(tile), .cpu = LAM_CPU_VARIANTS(slices_block)};
+const lam_kernel lam_adjoint_pack_slices_cpu = {"lam_adjoint_pack_slices",
+                                                .cpu = LAM_CPU_VARIANTS(pack_slices_block)};
+const lam_kernel lam_adjoint_any_cpu = {"lam_adjoint_any", .shared_bytes = sizeof(tile),
+                                        .cpu = LAM_CPU_VARIANTS(any_block)};
+const lam_kernel lam_adjoint_upright_cpu = {"lam_adjoint_upright", .shared_bytes = sizeof(tile),
+                                            .cpu = LAM_CPU_VARIANTS(upright_block)};
+const lam_kernel lam_adjoint_slices_cpu = {"lam_adjoint_slices", .shared_bytes = sizeof(tile),
+                                           .cpu = LAM_CPU_VARIANTS(slices_block)};

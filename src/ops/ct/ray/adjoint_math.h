@@ -18,7 +18,7 @@ typedef struct adjoint_params {
     float scale;
 
     lam_view input;
-    lam_region held;      /* the batch's pixels; all columns */
+    lam_region held; /* the batch's pixels; all columns */
     int32_t strip_bits;
     int32_t strip_floats; /* from one strip to the next */
     int32_t view_floats;
@@ -78,10 +78,11 @@ LAM_INLINE int32_t adjoint_offset(const adjoint_params *p, int32_t column, int32
 }
 
 /* Each of a voxel's two weights comes multiplied by way.along, which saves a division for every ray. */
-LAM_INLINE float adjoint_packed(const adjoint_params *p, RAY_GLOBAL const ray_view *view, int32_t column, int32_t row,
-                                float value)
+LAM_INLINE float adjoint_packed(const adjoint_params *p, RAY_GLOBAL const ray_view *view, int32_t column,
+                                int32_t row, float value)
 {
-    const ray_vector direction = ray_vector_at(view->way, (float)(column - p->centre.column), (float)(row - p->centre.row));
+    const ray_vector direction =
+        ray_vector_at(view->way, (float)(column - p->centre.column), (float)(row - p->centre.row));
     const ray_parts way = ray_parts_of(direction, ray_main_axis(direction));
     return value * (p->scale * ray_step_length(way) / (way.along * way.along));
 }
@@ -96,7 +97,9 @@ LAM_INLINE float adjoint_packed_level(const adjoint_params *p, RAY_GLOBAL const 
     for (float row = rows.first; row <= rows.last; row++) { // NOLINT(cert-flp30-c): whole numbers
         const float weight = 1.0F - ray_abs(lam_fma(row, p->levels.pitch, p->levels.origin) - height);
         if (weight > 0.0F)
-            sum = lam_fma(weight, input[lam_view_offset(p->input, column, view, adjoint_integer(row) + p->centre.row)], sum);
+            sum = lam_fma(
+                weight, input[lam_view_offset(p->input, column, view, adjoint_integer(row) + p->centre.row)],
+                sum);
     }
     return sum;
 }
@@ -124,8 +127,8 @@ LAM_INLINE adjoint_spot adjoint_spot_of(RAY_GLOBAL const ray_view *view, ray_vec
     return spot;
 }
 
-/* The rays that a voxel meets have this main axis if the lead is above spot.doubt, and not if it is below minus
- * that. */
+/* The rays that a voxel meets have this main axis if the lead is above spot.doubt, and not if it is below
+ * minus that. */
 LAM_INLINE float adjoint_lead(const adjoint_spot *spot, int32_t axis)
 {
     const ray_parts way = ray_parts_of(spot->way, axis);
@@ -150,7 +153,8 @@ LAM_INLINE adjoint_patch adjoint_patch_of(const adjoint_params *p, RAY_GLOBAL co
                                           const adjoint_spot *spot, int32_t axis)
 {
     adjoint_patch patch;
-    patch.columns = adjoint_columns(p, spot->column, adjoint_radius(view, 0, spot->column, axis) * spot->per_depth);
+    patch.columns =
+        adjoint_columns(p, spot->column, adjoint_radius(view, 0, spot->column, axis) * spot->per_depth);
     patch.rows = adjoint_rows(p, spot->row, adjoint_radius(view, 1, spot->row, axis) * spot->per_depth);
     const ray_parts way = ray_parts_of(spot->way, axis);
     const float along = way.along * spot->w;
@@ -163,8 +167,8 @@ LAM_INLINE adjoint_patch adjoint_patch_of(const adjoint_params *p, RAY_GLOBAL co
     return patch;
 }
 
-LAM_INLINE float adjoint_weight(RAY_GLOBAL const ray_view *view, const adjoint_spot *spot, const adjoint_patch *patch,
-                                int32_t axis, float column, float row)
+LAM_INLINE float adjoint_weight(RAY_GLOBAL const ray_view *view, const adjoint_spot *spot,
+                                const adjoint_patch *patch, int32_t axis, float column, float row)
 {
     const float along = ray_abs(ray_at(view->way[axis], column, row));
     const float c = column - spot->column, r = row - spot->row;
@@ -174,12 +178,14 @@ LAM_INLINE float adjoint_weight(RAY_GLOBAL const ray_view *view, const adjoint_s
 
 /* ---- Upright scans: a run of voxels along z meets the same columns, with the same weights ---- */
 
-LAM_INLINE adjoint_range adjoint_upright_columns(const adjoint_params *p, RAY_GLOBAL const ray_view *view, float x, float y)
+LAM_INLINE adjoint_range adjoint_upright_columns(const adjoint_params *p, RAY_GLOBAL const ray_view *view,
+                                                 float x, float y)
 {
     RAY_GLOBAL const float *m = view->matrix[0], *depth = view->matrix[2];
     const float w = lam_fma(depth[1], y, lam_fma(depth[0], x, depth[3]));
     const float column = lam_fma(m[1], y, lam_fma(m[0], x, m[3])) * ray_inverse(w);
-    const float radius = lam_fmax(ray_abs(lam_fma(-column, depth[0], m[0])), ray_abs(lam_fma(-column, depth[1], m[1])));
+    const float radius =
+        lam_fmax(ray_abs(lam_fma(-column, depth[0], m[0])), ray_abs(lam_fma(-column, depth[1], m[1])));
     return adjoint_columns(p, column, radius * ray_inverse(w - view->slack));
 }
 
@@ -212,15 +218,17 @@ LAM_INLINE adjoint_comb adjoint_comb_of(RAY_GLOBAL const ray_view *view, ray_vec
     return comb;
 }
 
-/* Adds tap `tap` of `taps`, which are the rows nearest to each of `count` voxels. `line` is the column's centred
- * row 0. Only if `is_cut` may a row lie outside `rows`; the arithmetic is the same either way. */
-LAM_INLINE void adjoint_add_tap(float *sums, int count, RAY_GLOBAL const float *packed, int32_t line, int32_t strip_bits,
-                                adjoint_comb comb, int32_t tap, int32_t taps, bool is_cut, int32_t lo, int32_t hi)
+/* Adds tap `tap` of `taps`, which are the rows nearest to each of `count` voxels. `line` is the column's
+ * centred row 0. Only if `is_cut` may a row lie outside `rows`; the arithmetic is the same either way. */
+LAM_INLINE void adjoint_add_tap(float *sums, int count, RAY_GLOBAL const float *packed, int32_t line,
+                                int32_t strip_bits, adjoint_comb comb, int32_t tap, int32_t taps, bool is_cut,
+                                int32_t lo, int32_t hi)
 {
     const float middle = 0.5F * (float)(taps - 1), from_middle = (float)tap - middle;
     const float slope = comb.weight * comb.spacing, peak = lam_fma(-slope, ray_abs(from_middle), comb.weight);
     const float start = comb.row - middle;
-    RAY_LANES(i, count) {
+    RAY_LANES(i, count)
+    {
         const float position = lam_fma((float)i, comb.per_plane, start), nearest = position + RAY_MAGIC;
         const float past = position - (nearest - RAY_MAGIC);
         const float away = from_middle > 0.0F ? -past : from_middle < 0.0F ? past : ray_abs(past);
@@ -228,16 +236,19 @@ LAM_INLINE void adjoint_add_tap(float *sums, int count, RAY_GLOBAL const float *
         const int32_t first = (int32_t)(lam_float_bits(nearest) - RAY_MAGIC_BITS);
         if (is_cut) {
             const int32_t row = first + tap < lo ? lo : first + tap < hi ? first + tap : hi - 1;
-            sums[i] = lam_fma(row == first + tap ? weight : 0.0F, packed[line + row * (1 << strip_bits)], sums[i]);
+            sums[i] =
+                lam_fma(row == first + tap ? weight : 0.0F, packed[line + row * (1 << strip_bits)], sums[i]);
         } else {
-            sums[i] = lam_fma(weight, (packed + tap * (1 << strip_bits))[line + first * (1 << strip_bits)], sums[i]);
+            sums[i] = lam_fma(weight, (packed + tap * (1 << strip_bits))[line + first * (1 << strip_bits)],
+                              sums[i]);
         }
     }
 }
 
 /* Adds one view to the `count` voxels from `at` upwards, which must start at a multiple of `count`. */
-LAM_INLINE void adjoint_add_upright(float *sums, int count, const adjoint_params *p, RAY_GLOBAL const float *packed,
-                                    RAY_GLOBAL const ray_view *view, ray_vector at, int32_t strip_bits)
+LAM_INLINE void adjoint_add_upright(float *sums, int count, const adjoint_params *p,
+                                    RAY_GLOBAL const float *packed, RAY_GLOBAL const ray_view *view,
+                                    ray_vector at, int32_t strip_bits)
 {
     const int32_t lo = p->held.z0 - p->centre.row, hi = p->held.z1 - p->centre.row;
     const adjoint_range columns = adjoint_upright_columns(p, view, at.x, at.y);
@@ -249,15 +260,17 @@ LAM_INLINE void adjoint_add_upright(float *sums, int count, const adjoint_params
         const bool is_whole = lowest > (float)lo + 0.75F && highest < (float)hi - 1.75F;
         if (is_whole && comb.spacing >= 1.0F) {
             RAY_UNROLLED(tap, 2)
-                adjoint_add_tap(sums, count, packed, line, strip_bits, comb, tap, 2, false, lo, hi);
+            adjoint_add_tap(sums, count, packed, line, strip_bits, comb, tap, 2, false, lo, hi);
         } else if (is_whole && comb.spacing >= 0.667F) {
             RAY_UNROLLED(tap, 3)
-                adjoint_add_tap(sums, count, packed, line, strip_bits, comb, tap, 3, false, lo, hi);
+            adjoint_add_tap(sums, count, packed, line, strip_bits, comb, tap, 3, false, lo, hi);
         } else {
             const float radius = ray_abs(comb.per_plane);
             if (comb.weight == 0.0F || highest + radius < (float)(lo - 1) || lowest - radius > (float)hi)
                 continue;
-            const int32_t taps = comb.spacing >= 1.0F ? 2 : comb.spacing >= 0.667F ? 3 : (int32_t)(2.0F * radius) + 1;
+            const int32_t taps = comb.spacing >= 1.0F     ? 2
+                                 : comb.spacing >= 0.667F ? 3
+                                                          : (int32_t)(2.0F * radius) + 1;
             for (int32_t tap = 0; tap < taps; tap++)
                 adjoint_add_tap(sums, count, packed, line, strip_bits, comb, tap, taps, true, lo, hi);
         }
@@ -282,7 +295,8 @@ LAM_INLINE ray_cell adjoint_slices_cell(RAY_GLOBAL const ray_view *view, int32_t
 
 LAM_INLINE float adjoint_slices_weight(ray_cell cell, float spacing, int32_t tap, int32_t taps)
 {
-    return ray_ramp(lam_fma(-spacing, ray_abs(cell.fraction + (0.5F * (float)(taps - 2) - (float)tap)), 1.0F));
+    return ray_ramp(
+        lam_fma(-spacing, ray_abs(cell.fraction + (0.5F * (float)(taps - 2) - (float)tap)), 1.0F));
 }
 
 /* Within a view; beyond either end it is the column of zeros. */

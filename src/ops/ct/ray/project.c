@@ -34,7 +34,8 @@ static int32_t plane_within(double z, int64_t lo, int64_t hi)
     return (int32_t)(z > (double)hi ? (double)hi : z > (double)lo ? z : (double)lo);
 }
 
-/* The rays of row r fill the plane (m[1] - r m[2]) . p = 0, whose height is extreme at the volume's corners. */
+/* The rays of row r fill the plane (m[1] - r m[2]) . p = 0, whose height is extreme at the volume's corners.
+ */
 static void add_view(planes *seen, const lam_rays *rays, int64_t view)
 {
     const int64_t *size = rays->geometry->volume, rows = rays->geometry->sinograms[LAM_ROW];
@@ -49,8 +50,11 @@ static void add_view(planes *seen, const lam_rays *rays, int64_t view)
         for (int i = 0; i < 4; i++)
             n[i] = m[1][i] - (double)row * m[2][i];
         const double per_z = 1 / n[2], z = -(lam_dot(n, middle) + n[3]) * per_z;
-        const double half = (fabs(n[0]) * (middle[0] + 1 + margin) + fabs(n[1]) * (middle[1] + 1 + margin)) * fabs(per_z) + margin;
-        const planes crossed = {plane_within(z - half, 0, size[LAM_Z] - 1), plane_within(z + half + 2, 1, size[LAM_Z])};
+        const double half =
+            (fabs(n[0]) * (middle[0] + 1 + margin) + fabs(n[1]) * (middle[1] + 1 + margin)) * fabs(per_z) +
+            margin;
+        const planes crossed = {plane_within(z - half, 0, size[LAM_Z] - 1),
+                                plane_within(z + half + 2, 1, size[LAM_Z])};
         seen[row] = join(seen[row], turns_vertical ? (planes){0, (int32_t)size[LAM_Z]} : crossed);
     }
 }
@@ -62,7 +66,8 @@ static int64_t group_of(const struct project *project, int64_t view)
 
 static lam_status find_seen(struct project *project, lam_error *err)
 {
-    const int64_t views = project->rays.geometry->sinograms[LAM_VIEW], rows = project->rays.geometry->sinograms[LAM_ROW];
+    const int64_t views = project->rays.geometry->sinograms[LAM_VIEW],
+                  rows = project->rays.geometry->sinograms[LAM_ROW];
     project->groups = lam_min(views, MAX_GROUPS);
     const int64_t count = project->groups * rows;
     planes *seen = project->seen = calloc(count + rows, sizeof *seen);
@@ -98,7 +103,8 @@ static lam_box slab(const struct project *project, planes z)
     return lam_box_intersect(box, lam_box_of(project->rays.op.in.size));
 }
 
-/* Where planes fall as rows rise, the rows before and after `out` count too, since need() may not move back. */
+/* Where planes fall as rows rise, the rows before and after `out` count too, since need() may not move back.
+ */
 static lam_box project_need(const lam_op *op, lam_box out)
 {
     const struct project *project = (const struct project *)op;
@@ -139,13 +145,16 @@ typedef struct tracer {
 static tracer tracer_for(const struct project *project, const lam_device_info *device)
 {
     if (device->runs_cpu_kernels)
-        return (tracer){is_slices(project) ? lam_project_slices_cpu : lam_project_rays_cpu, PROJECT_CPU_BITS, 2};
+        return (tracer){is_slices(project) ? lam_project_slices_cpu : lam_project_rays_cpu, PROJECT_CPU_BITS,
+                        2};
     static _Thread_local char name[64];
     int threads = 256, run = 4, view_bits = 1;
     if (getenv("LAMELLA_TUNE_PROJECT"))
         sscanf(getenv("LAMELLA_TUNE_PROJECT"), "%d,%d,%d", &threads, &run, &view_bits);
     snprintf(name, sizeof name, "lam_project_%s_%d_%d", is_slices(project) ? "slices" : "rays", threads, run);
-    return (tracer){{name, &lam_module_ray_project, threads}, bits_for(threads, 10) + (is_slices(project) ? 2 : 0), view_bits};
+    return (tracer){{name, &lam_module_ray_project, threads},
+                    bits_for(threads, 10) + (is_slices(project) ? 2 : 0),
+                    view_bits};
 }
 
 static lam_status project_load(const lam_op *op, lam_device *device, lam_error *err)
@@ -205,7 +214,8 @@ static int64_t project_scratch(const lam_op *op, const lam_march *march, const l
 static double steps_of(const struct project *project)
 {
     const int64_t *size = project->rays.op.in.size;
-    return (double)lam_max(size[LAM_X], size[LAM_Y]) * (double)(project->y1 - project->y0) / (double)size[LAM_Y];
+    return (double)lam_max(size[LAM_X], size[LAM_Y]) * (double)(project->y1 - project->y0) /
+           (double)size[LAM_Y];
 }
 
 static double project_cost(const lam_op *op, const lam_march *march, const lam_device_info *device)
@@ -215,7 +225,8 @@ static double project_cost(const lam_op *op, const lam_march *march, const lam_d
     const int64_t rows = lam_box_extent(march->out, LAM_ROW);
     const double calls = (double)lam_div_up(rows, march->stride);
     const double packed = (double)project_scratch(op, march, device);
-    return (double)(lam_box_area(march->out) * rows) * (steps_of(project) + 20) * per_step + calls * packed * 2;
+    return (double)(lam_box_area(march->out) * rows) * (steps_of(project) + 20) * per_step +
+           calls * packed * 2;
 }
 
 /* Shares the views from `first` to `end` among blocks, and returns how many. */
@@ -243,7 +254,8 @@ static lam_status project_run(const lam_op *op, const lam_call *call, lam_error 
         .is_slices = is_slices(project),
         .input = call->input.view,
         .held = lam_region_of(slab(project, z)),
-        .cells = lam_region_of((lam_box){{-1, project->y0, z.lo - 1}, {op->in.size[LAM_X], project->y1, z.hi}}),
+        .cells =
+            lam_region_of((lam_box){{-1, project->y0, z.lo - 1}, {op->in.size[LAM_X], project->y1, z.hi}}),
         .sums = lam_rays_sums(call),
         .is_last = project->y1 == op->in.size[LAM_Y],
         .scale = (float)project->rays.scale,

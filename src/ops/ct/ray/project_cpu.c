@@ -17,7 +17,8 @@ LAM_INLINE void pack_block(const lam_block *block)
     for (int32_t z = 0; z < RAY_BRICK && (p->is_slices || first + z < p->pitch); z++) {
         const project_level level = project_level_of(p, first + z);
         for (int32_t x = x0; x < x1; x++)
-            to[x * p->pitch + z] = project_packed(p, block->spans[0], p->cells.x0 + x, p->cells.y0 + y, level);
+            to[x * p->pitch + z] =
+                project_packed(p, block->spans[0], p->cells.x0 + x, p->cells.y0 + y, level);
     }
 }
 
@@ -62,9 +63,10 @@ LAM_INLINE void add_step(bundle *restrict b, const float *restrict packed, int32
         const uint32_t is_on = -(uint32_t)((step >= b->first[lane]) & (step < b->end[lane]));
         const int32_t near = (int32_t)(spot.offset & is_on), far = near + (int32_t)path.minor_stride[0];
         const int32_t next = (int32_t)path.minor_stride[1];
-        const float sum = project_add_square(b->sum[lane], spot, packed[near], packed[near + next], packed[far],
-                                             packed[far + next]);
-        b->sum[lane] = lam_bits_float((lam_float_bits(sum) & is_on) | (lam_float_bits(b->sum[lane]) & ~is_on));
+        const float sum = project_add_square(b->sum[lane], spot, packed[near], packed[near + next],
+                                             packed[far], packed[far + next]);
+        b->sum[lane] =
+            lam_bits_float((lam_float_bits(sum) & is_on) | (lam_float_bits(b->sum[lane]) & ~is_on));
     }
 }
 
@@ -86,7 +88,8 @@ LAM_INLINE void rays_block(const lam_block *block)
             continue;
         const project_path path = project_path_of(p, &views[at.view], at.column, at.row, false);
         set_lane(b, i % LANES, &path);
-        b->sum[i % LANES] = ray_load_sum(&p->sums, block->spans[2], block->spans[3], at.column, at.view, at.row);
+        b->sum[i % LANES] =
+            ray_load_sum(&p->sums, block->spans[2], block->spans[3], at.column, at.view, at.row);
         first = (int32_t)lam_min(first, b->any_first);
         end = (int32_t)lam_max(end, b->any_end);
     }
@@ -100,7 +103,8 @@ LAM_INLINE void rays_block(const lam_block *block)
         const project_pixel at = project_pixel_of(p, (uint32_t)block->index, i);
         const bundle *b = &bundles[i / LANES];
         if (project_has_pixel(p, at))
-            ray_store_sum(&p->sums, block->spans[2], at.column, at.view, at.row, b->sum[i % LANES] * b->factor[i % LANES]);
+            ray_store_sum(&p->sums, block->spans[2], at.column, at.view, at.row,
+                          b->sum[i % LANES] * b->factor[i % LANES]);
     }
 }
 
@@ -122,7 +126,7 @@ LAM_INLINE void add_sheet_steps(sheet *s, const float *packed, int32_t first, in
         const project_spot spot = project_spot_of(&s->path, step, (float)step);
         const float *near = packed + spot.offset, *far = near + s->path.minor_stride[0];
         RAY_LANES(row, RAY_BRICK)
-            sums[row] = project_add_pair(sums[row], spot, near[row], far[row]);
+        sums[row] = project_add_pair(sums[row], spot, near[row], far[row]);
     }
     __builtin_memcpy(s->sums, sums, sizeof sums);
 }
@@ -131,7 +135,8 @@ LAM_INLINE void slices_block(const lam_block *block)
 {
     const project_params *p = block->params;
     const ray_view *views = block->spans[1];
-    const float *packed = (const float *)block->spans[0] + block->index / p->column_blocks / p->view_blocks * p->brick_floats;
+    const float *packed =
+        (const float *)block->spans[0] + block->index / p->column_blocks / p->view_blocks * p->brick_floats;
     sheet *const sheets = block->shared, *last = sheets;
     int32_t first = INT32_MAX, end = INT32_MIN;
     for (int i = 0; i < RAYS; i += RAY_BRICK) {
@@ -141,7 +146,8 @@ LAM_INLINE void slices_block(const lam_block *block)
         last->at = at;
         last->path = project_path_of(p, &views[at.view], at.column, at.row, true);
         for (int row = 0; row < RAY_BRICK; row++)
-            last->sums[row] = ray_load_sum(&p->sums, block->spans[2], block->spans[3], at.column, at.view, at.row + row);
+            last->sums[row] =
+                ray_load_sum(&p->sums, block->spans[2], block->spans[3], at.column, at.view, at.row + row);
         first = (int32_t)lam_min(first, last->path.first);
         end = (int32_t)lam_max(end, last->path.end);
         last++;
@@ -149,11 +155,13 @@ LAM_INLINE void slices_block(const lam_block *block)
 
     for (int32_t run = first; run < end; run += SLICES_RUN)
         for (sheet *s = sheets; s < last; s++)
-            add_sheet_steps(s, packed, (int32_t)lam_max(run, s->path.first), (int32_t)lam_min(run + SLICES_RUN, s->path.end));
+            add_sheet_steps(s, packed, (int32_t)lam_max(run, s->path.first),
+                            (int32_t)lam_min(run + SLICES_RUN, s->path.end));
 
     for (int row = 0; row < RAY_BRICK; row++)
         for (const sheet *s = sheets; s < last; s++)
-            ray_store_sum(&p->sums, block->spans[2], s->at.column, s->at.view, s->at.row + row, s->sums[row] * s->path.factor);
+            ray_store_sum(&p->sums, block->spans[2], s->at.column, s->at.view, s->at.row + row,
+                          s->sums[row] * s->path.factor);
 }
 
 LAM_CPU_KERNEL(pack_block)
@@ -163,5 +171,6 @@ LAM_CPU_KERNEL(slices_block)
 const lam_kernel lam_project_pack_cpu = {"lam_project_pack", .cpu = LAM_CPU_VARIANTS(pack_block)};
 const lam_kernel lam_project_rays_cpu = {"lam_project_rays", .shared_bytes = RAYS / LANES * sizeof(bundle),
                                          .cpu = LAM_CPU_VARIANTS(rays_block)};
-const lam_kernel lam_project_slices_cpu = {"lam_project_slices", .shared_bytes = RAYS / RAY_BRICK * sizeof(sheet),
+const lam_kernel lam_project_slices_cpu = {"lam_project_slices",
+                                           .shared_bytes = RAYS / RAY_BRICK * sizeof(sheet),
                                            .cpu = LAM_CPU_VARIANTS(slices_block)};

@@ -33,8 +33,8 @@ typedef struct project_params {
 LAM_INLINE float project_voxel(const project_params *p, RAY_GLOBAL const float *input, int32_t x, int32_t y,
                                int32_t z)
 {
-    const bool is_held = ray_is_within(x, p->held.x0, p->held.x1) && ray_is_within(y, p->held.y0, p->held.y1) &&
-                         ray_is_within(z, p->held.z0, p->held.z1);
+    const bool is_held = ray_is_within(x, p->held.x0, p->held.x1) &&
+                         ray_is_within(y, p->held.y0, p->held.y1) && ray_is_within(z, p->held.z0, p->held.z1);
     return is_held ? input[lam_view_offset(p->input, x, y, z)] : 0.0F;
 }
 
@@ -48,7 +48,8 @@ LAM_INLINE project_level project_level_of(const project_params *p, int32_t index
 {
     project_level level = {p->cells.z0 + index, 0.0F};
     if (p->is_slices) {
-        const float z = lam_fma((float)(p->sums.out.z0 + index - p->centre.row), p->levels.pitch, p->levels.origin);
+        const float z =
+            lam_fma((float)(p->sums.out.z0 + index - p->centre.row), p->levels.pitch, p->levels.origin);
         const ray_cell cell = ray_cell_of(lam_fmax(lam_fmin(z, RAY_MAX_SIZE), -RAY_MAX_SIZE));
         level.z = (int32_t)(cell.bits - RAY_MAGIC_BITS) + p->centre.z;
         level.fraction = cell.fraction;
@@ -69,8 +70,8 @@ LAM_INLINE float project_packed(const project_params *p, RAY_GLOBAL const float 
 /* At step t a ray is at plane t or -t of its main axis, whichever makes y rise. Parts are slabs of y, and so
  * take each ray's steps in the order that the whole does. */
 typedef struct project_path {
-    float at[2], slope[2]; /* along the minor axes, at step 0 and for each step */
-    int32_t first, end;    /* the steps that lie in the cells */
+    float at[2], slope[2];                    /* along the minor axes, at step 0 and for each step */
+    int32_t first, end;                       /* the steps that lie in the cells */
     uint32_t origin, stride, minor_stride[2]; /* offsets in what is packed, modulo 2^32 */
     float factor;                             /* for the sum */
 } project_path;
@@ -95,8 +96,8 @@ LAM_INLINE void project_clip(project_path *path, int minor, int32_t lo, int32_t 
     path->end = project_crossing(at, slope, slope >= 0.0F ? hi : lo, path->first, path->end);
 }
 
-LAM_INLINE project_path project_path_of(const project_params *p, RAY_GLOBAL const ray_view *view, int32_t column,
-                                        int32_t row, bool is_slices)
+LAM_INLINE project_path project_path_of(const project_params *p, RAY_GLOBAL const ray_view *view,
+                                        int32_t column, int32_t row, bool is_slices)
 {
     const float c = (float)(column - p->centre.column), r = (float)(row - p->centre.row);
     const ray_vector direction = ray_vector_at(view->way, c, r);
@@ -113,8 +114,10 @@ LAM_INLINE project_path project_path_of(const project_params *p, RAY_GLOBAL cons
     }
     path.factor = p->is_last ? p->scale * ray_step_length(way) : 1.0F;
 
-    const int32_t x0 = p->cells.x0 - p->centre.x, y0 = p->cells.y0 - p->centre.y, z0 = p->cells.z0 - p->centre.z;
-    const int32_t x1 = p->cells.x1 - p->centre.x, y1 = p->cells.y1 - p->centre.y, z1 = p->cells.z1 - p->centre.z;
+    const int32_t x0 = p->cells.x0 - p->centre.x, y0 = p->cells.y0 - p->centre.y,
+                  z0 = p->cells.z0 - p->centre.z;
+    const int32_t x1 = p->cells.x1 - p->centre.x, y1 = p->cells.y1 - p->centre.y,
+                  z1 = p->cells.z1 - p->centre.z;
     const int32_t lo = axis == 0 ? x0 : axis == 1 ? y0 : z0, hi = axis == 0 ? x1 : axis == 1 ? y1 : z1;
     path.first = is_reversed ? 1 - hi : lo;
     path.end = is_reversed ? 1 - lo : hi;

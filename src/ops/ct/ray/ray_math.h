@@ -133,7 +133,10 @@ typedef struct ray_parts {
 
 LAM_INLINE ray_parts ray_parts_of(ray_vector v, int32_t axis)
 {
-    const ray_parts parts = {axis == 0 ? v.x : axis == 1 ? v.y : v.z, {axis == 0 ? v.y : v.x, axis == 2 ? v.y : v.z}};
+    const ray_parts parts = {axis == 0   ? v.x
+                             : axis == 1 ? v.y
+                                         : v.z,
+                             {axis == 0 ? v.y : v.x, axis == 2 ? v.y : v.z}};
     return parts;
 }
 
@@ -186,7 +189,8 @@ LAM_INLINE float ray_load_sum(const ray_sums *sums, RAY_GLOBAL const float *outp
         return 0.0F;
     if (sums->start == RAY_FROM_OUTPUT)
         return output[lam_view_offset(sums->output, x, y, z)];
-    return operand[((int64_t)(z - out.z0) * (out.y1 - out.y0) + (y - out.y0)) * (out.x1 - out.x0) + (x - out.x0)];
+    return operand[((int64_t)(z - out.z0) * (out.y1 - out.y0) + (y - out.y0)) * (out.x1 - out.x0) +
+                   (x - out.x0)];
 }
 
 /* A split may add or drop terms of no weight. They can only change the sign of a zero, which ends here. */

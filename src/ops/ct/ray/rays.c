@@ -37,8 +37,8 @@ static void set_fields(ray_field fields[3], double from[3][3])
     const double unit[3] = {fmax(sqrt(lam_dot(from[0], from[0])), 1), sqrt(lam_dot(from[1], from[1])),
                             sqrt(lam_dot(from[2], from[2]))};
     for (int i = 0; i < 3; i++)
-        fields[i] = (ray_field){tidy(from[0][i], unit[0]), tidy(from[1][i], unit[1]),
-                                tidy(from[2][i], unit[2])};
+        fields[i] =
+            (ray_field){tidy(from[0][i], unit[0]), tidy(from[1][i], unit[1]), tidy(from[2][i], unit[2])};
 }
 
 /* Returns the origin's w before it is scaled to 1. */
@@ -67,7 +67,8 @@ static void set_view(ray_view *view, const lam_rays *rays, int64_t index)
 
     double point[3][3], way[3][3] = {{0}}, largest = 0;
     for (int i = 0; i < 3; i++) {
-        point[0][i] = pose->center[i] + off_middle(columns) * pose->across[i] + off_middle(rows) * pose->up[i];
+        point[0][i] =
+            pose->center[i] + off_middle(columns) * pose->across[i] + off_middle(rows) * pose->up[i];
         point[1][i] = pose->across[i] * w;
         point[2][i] = pose->up[i] * w;
         way[0][i] = pose->source[i];
@@ -103,15 +104,19 @@ static bool is_upright(const ray_view *view, const lam_rays *rays)
         return false;
 
     /* No ray is nearer to z than this test allows: it pits the steepest against the shortest. */
-    const double steepest = fabsf(way[LAM_Z].origin) + fabsf(way[LAM_Z].per_column) * (double)rays->centre.column +
+    const double steepest = fabsf(way[LAM_Z].origin) +
+                            fabsf(way[LAM_Z].per_column) * (double)rays->centre.column +
                             fabsf(way[LAM_Z].per_row) * (double)rays->centre.row;
     const double across = hypotf(way[LAM_X].per_column, way[LAM_Y].per_column);
     const double shortest =
-        across > 0 ? fabsf(way[LAM_X].origin * way[LAM_Y].per_column - way[LAM_Y].origin * way[LAM_X].per_column) / across
-                   : hypotf(way[LAM_X].origin, way[LAM_Y].origin);
+        across > 0
+            ? fabsf(way[LAM_X].origin * way[LAM_Y].per_column - way[LAM_Y].origin * way[LAM_X].per_column) /
+                  across
+            : hypotf(way[LAM_X].origin, way[LAM_Y].origin);
 
     /* The kernels' loops over the pixels that one voxel covers must stay short. */
-    const double pixel = fminf(fabsf(view->point[LAM_Z].per_row), hypotf(view->point[LAM_X].per_column, view->point[LAM_Y].per_column));
+    const double pixel = fminf(fabsf(view->point[LAM_Z].per_row),
+                               hypotf(view->point[LAM_X].per_column, view->point[LAM_Y].per_column));
     double nearest = 1 - 2 * view->slack;
     for (int i = 0; i < 3; i++)
         nearest -= fabsf(view->matrix[2][i]) * (double)rays->geometry->volume[i] / 2;
@@ -121,8 +126,8 @@ static bool is_upright(const ray_view *view, const lam_rays *rays)
 static bool is_level(const ray_view *view, ray_levels levels)
 {
     const ray_field z = view->point[LAM_Z];
-    return view->spread == 0 && view->way[LAM_Z].origin == 0 && z.per_column == 0 && z.origin == levels.origin &&
-           z.per_row == levels.pitch;
+    return view->spread == 0 && view->way[LAM_Z].origin == 0 && z.per_column == 0 &&
+           z.origin == levels.origin && z.per_row == levels.pitch;
 }
 
 static lam_rays_kind kind_of(const lam_rays *rays)
@@ -164,15 +169,17 @@ lam_status lam_rays_prepare(lam_rays *rays, const int64_t in[3], const int64_t o
                         "a side of %" PRId64 " is too long to trace rays through; bin the data to at most %d",
                         longest_side(geometry), RAY_MAX_SIZE);
 
-    rays->centre = (ray_centres){(int32_t)(geometry->volume[LAM_X] / 2), (int32_t)(geometry->volume[LAM_Y] / 2),
-                                 (int32_t)(geometry->volume[LAM_Z] / 2), (int32_t)(geometry->sinograms[LAM_COLUMN] / 2),
-                                 (int32_t)(geometry->sinograms[LAM_ROW] / 2)};
+    rays->centre =
+        (ray_centres){(int32_t)(geometry->volume[LAM_X] / 2), (int32_t)(geometry->volume[LAM_Y] / 2),
+                      (int32_t)(geometry->volume[LAM_Z] / 2), (int32_t)(geometry->sinograms[LAM_COLUMN] / 2),
+                      (int32_t)(geometry->sinograms[LAM_ROW] / 2)};
     rays->views = calloc(views, sizeof *rays->views);
     if (!rays->views)
         return lam_fail_memory(err, "the geometry");
     for (int64_t view = 0; view < views; view++)
         set_view(&rays->views[view], rays, view);
-    rays->op.table = (lam_table){(const float *)rays->views, {2, {sizeof(ray_view) / sizeof(float), views, 1}}};
+    rays->op.table =
+        (lam_table){(const float *)rays->views, {2, {sizeof(ray_view) / sizeof(float), views, 1}}};
     rays->levels = (ray_levels){rays->views->point[LAM_Z].origin, rays->views->point[LAM_Z].per_row};
     rays->kind = kind_of(rays);
     return LAM_OK;
@@ -201,8 +208,9 @@ ray_sums lam_rays_sums(const lam_call *call)
 
 lam_status lam_rays_pack(const lam_call *call, lam_launch launch, lam_error *err)
 {
-    const lam_launch whole = {launch.kernel, launch.blocks, launch.params, launch.params_bytes,
-                              .args = {{call->input.span, LAM_READ}, {call->scratch, LAM_WRITE}, {call->table, LAM_READ}}};
+    const lam_launch whole = {
+        launch.kernel, launch.blocks, launch.params, launch.params_bytes,
+        .args = {{call->input.span, LAM_READ}, {call->scratch, LAM_WRITE}, {call->table, LAM_READ}}};
     return lam_queue_launch(call->queue, &whole, err);
 }
 

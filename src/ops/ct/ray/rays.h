@@ -25,7 +25,8 @@ typedef struct lam_rays {
     int64_t reach;     /* the most input planes that one output plane needs */
 } lam_rays;
 
-/* Kernels index what is packed with 32 bits. A scratch of this size makes the planner choose another split. */
+/* Kernels index what is packed with 32 bits. A scratch of this size makes the planner choose another split.
+ */
 #define LAM_RAYS_MAX_FLOATS INT32_MAX
 #define LAM_RAYS_TOO_BIG (INT64_C(1) << 56)
 

@@ -3,8 +3,8 @@
  *     kernel BACKEND X,Y,Z STRIDE OPERATION [OPTION=VALUE]... */
 #include <inttypes.h>
 
+#include "api/job.h"
 #include "march.h"
-#include "ops/registry.h"
 
 static lam_op *prepare(int count, char **words, const lam_volume *in)
 {

@@ -11,8 +11,6 @@
 #include "core/json.h"
 #include "io/path.h"
 #include "io/side_file.h"
-#include "io/spill.h"
-#include "stream/measure.h"
 
 static void post_notice(void *user, const char *text)
 {
@@ -46,6 +44,16 @@ static lam_status choose_scratch_dir(lam_attempt *a, lam_error *err)
     return a->scratch_dir ? LAM_OK : lam_fail_memory(err, "a file name");
 }
 
+static lam_status open_input(lam_attempt *a, lam_error *err)
+{
+    lam_op *first = a->steps[0];
+    const bool has_own_way = first && first->type->open;
+    if (!has_own_way || !a->job->input.path)
+        LAM_TRY(lam_job_open_input(a->job, &a->files, &a->opened, err));
+    a->run.input = a->opened;
+    return has_own_way ? first->type->open(first, a->job->input.path, a->opened, &a->run.input, err) : LAM_OK;
+}
+
 /* Opens the input and prepares the steps, which gives the volume that the last of them makes. */
 static lam_status prepare_steps(lam_attempt *a, lam_volume *result, lam_error *err)
 {
@@ -54,22 +62,28 @@ static lam_status prepare_steps(lam_attempt *a, lam_volume *result, lam_error *e
         return lam_fail(err, LAM_ERR_USAGE,
                         "--nan keep is for convert alone, since %s would spread them; use --nan zero",
                         job->steps[0].op->type->name);
-    if (job->step_count == 0 || job->steps[0].op->type->need)
-        LAM_TRY(lam_job_open_input(job, a->scratch_dir, a->run.notices, &a->run.input, err));
+    a->files = lam_job_files(job, a->scratch_dir, a->run.notices);
+    a->scene = (lam_scene){&a->files, a->run.notices, lam_context_threads(job->context), a->run.stop};
+    for (int i = 0; i < job->step_count; i++) {
+        a->steps[i] = lam_op_copy(job->steps[i].op);
+        if (!a->steps[i])
+            return lam_fail_memory(err, "a step");
+        a->steps[i]->scene = &a->scene;
+    }
+    if (job->step_count == 0 || a->steps[0]->type->need)
+        LAM_TRY(open_input(a, err));
     else if (job->input.path || job->input.array.data)
         return lam_fail(err, LAM_ERR_USAGE, "%s takes no input", job->steps[0].op->type->name);
 
     const lam_volume *volume = a->run.input ? &a->run.input->volume : NULL;
     a->goal.in_dtype = volume ? volume->dtype : LAM_F32;
-    a->goal.ops = (const lam_op *const *)a->ops;
     for (int i = 0; i < job->step_count; i++) {
-        a->ops[i] = lam_op_copy(job->steps[i].op);
-        if (!a->ops[i])
-            return lam_fail_memory(err, "a step");
-        a->goal.count++;
-        LAM_TRY(lam_op_prepare(a->ops[i], volume, err));
-        volume = &a->ops[i]->out;
+        LAM_TRY(lam_op_prepare(a->steps[i], volume, err));
+        volume = &a->steps[i]->out;
     }
+    LAM_TRY(lam_agenda_list(&a->agenda, a->steps, job->step_count, err));
+    a->goal.ops = (const lam_op *const *)a->agenda.ops;
+    a->goal.count = a->agenda.op_count;
     assert(volume); /* there is an input, or a step that needs none */
     *result = *volume;
     return LAM_OK;
@@ -191,21 +205,6 @@ static lam_status open_output(lam_attempt *a, lam_volume volume, lam_error *err)
     return LAM_OK;
 }
 
-/* Finds the steps' global figures. The plan comes first too, so that a budget is refused at once. */
-static lam_status plan_and_measure(lam_attempt *a, double *clock, lam_error *err)
-{
-    const lam_track track = {a->run.trace, -1, 0};
-    LAM_TRY(lam_run_check_inquiries(&a->run, &a->goal, err));
-    LAM_TRY(lam_plan_create(&a->plan, &a->goal, &a->run.budget, err));
-    if (a->plan.file_bytes)
-        LAM_TRY(lam_spill_check_directory(a->scratch_dir, a->plan.file_bytes, err));
-    lam_trace_lap(track, "plan", clock);
-    LAM_TRY(lam_run_measure(&a->run, a->ops, a->goal.count, err));
-    lam_plan_refresh(&a->plan);
-    lam_trace_lap(track, "measure", clock);
-    return LAM_OK;
-}
-
 /* The device notices that there are such values; the host counts each once, whatever the overlap was. */
 static lam_status count_nonfinite(lam_attempt *a, lam_error *err)
 {
@@ -213,7 +212,7 @@ static lam_status count_nonfinite(lam_attempt *a, lam_error *err)
     if (run->nan != LAM_NAN_ZERO || !run->input || !(run->saw_nonfinite || run->resumed_voxels))
         return LAM_OK;
     lam_survey survey;
-    LAM_TRY(lam_run_survey(run, a->plan.sweeps[0].chain.region[0], &survey, err));
+    LAM_TRY(lam_run_survey(run, lam_agenda_input(&a->agenda), &survey, err));
     a->nonfinite = survey.nonfinite;
     if (a->nonfinite)
         lam_notice(&run->notices, "%s: read %" PRId64 " non-finite value%s as 0", run->input->name,
@@ -246,9 +245,12 @@ static lam_status execute(lam_attempt *a, double *clock, lam_error *err)
     run->on_progress = a->job->on_progress;
     run->user = a->job->progress_user;
 
+    lam_source *shown = run->input;
+    for (int i = 0; i < a->job->step_count; i++)
+        shown = a->steps[i]->changes_field ? NULL : shown;
     if (a->job->settings.preview)
-        LAM_TRY(lam_preview_create(&a->goal, run->input, a->sink, &a->preview, err));
-    LAM_TRY(lam_run_plan(run, &a->plan, a->sink, err));
+        LAM_TRY(lam_preview_create(&a->goal, shown, a->sink, &a->preview, err));
+    LAM_TRY(lam_agenda_run(&a->agenda, run, a->sink, err));
     LAM_TRY(count_nonfinite(a, err));
     if (run->input)
         LAM_TRY(lam_source_check_unchanged(run->input, err));
@@ -283,7 +285,7 @@ static lam_status carry_out(lam_attempt *a, lam_error *err)
     LAM_TRY(choose_scratch_dir(a, err));
     LAM_TRY(prepare_steps(a, &result, err));
     /* The output reserves its space while the device starts, unless the device is part of its recipe. */
-    const bool starts_early = lam_goal_uses_fft(&a->goal);
+    const bool starts_early = lam_goal_varies(&a->goal);
     if (starts_early)
         LAM_TRY(lam_context_start(job->context, &a->goal, &a->run, err));
     LAM_TRY(open_output(a, result, err));
@@ -291,7 +293,8 @@ static lam_status carry_out(lam_attempt *a, lam_error *err)
     if (!starts_early)
         LAM_TRY(lam_context_start(job->context, &a->goal, &a->run, err));
     lam_trace_lap(track, "open devices", &clock);
-    LAM_TRY(plan_and_measure(a, &clock, err));
+    LAM_TRY(lam_agenda_plan(&a->agenda, &a->goal, &a->run, err));
+    clock = lam_host_seconds();
     return a->is_dry ? make_report(a, err) : execute(a, &clock, err);
 }
 
@@ -314,10 +317,10 @@ static void clean_up(lam_attempt *a, lam_status status, lam_error *err)
     if (can_resume)
         lam_error_set(err, status, "%s; --resume goes on from here", err->message);
 
-    lam_plan_release(&a->plan);
-    for (int i = 0; i < a->goal.count; i++)
-        lam_op_destroy(a->ops[i]);
-    lam_source_close(a->run.input);
+    lam_agenda_release(&a->agenda);
+    for (int i = 0; i < a->job->step_count; i++)
+        lam_op_destroy(a->steps[i]);
+    lam_source_close(a->opened);
     lam_preview_destroy(a->preview);
     lam_trace_destroy(a->run.trace);
     json_decref(a->notices);

@@ -105,7 +105,7 @@ void lam_context_stop(lam_context *context)
     context->backend = NULL;
 }
 
-static int threads_of(const lam_context *context)
+int lam_context_threads(const lam_context *context)
 {
     return context->settings.threads ? (int)context->settings.threads : lam_host_threads();
 }
@@ -124,7 +124,7 @@ static lam_status open_workers(lam_context *context, const lam_backend *backend,
                             "--devices: %s has no device %d, only 0 to %d; see `lamella devices`",
                             lam_backend_name(backend), wanted.values[i], count - 1);
 
-    context->threads = threads_of(context);
+    context->threads = lam_context_threads(context);
     LAM_TRY(lam_team_create(wanted.count, &context->crew, err));
     for (int i = 0; i < wanted.count; i++) {
         const int threads = (int)lam_max(1, (context->threads + i) / wanted.count);
@@ -172,7 +172,8 @@ static bool is_light(const lam_context *context, const lam_goal *goal)
         voxels = lam_max(voxels, lam_box_voxels(lam_box_of(goal->ops[i]->in.size)));
     }
     const lam_list *devices = &context->settings.devices;
-    return devices->count == 1 && devices->values[0] == 0 && voxels <= LIGHT_VOXELS * threads_of(context);
+    return devices->count == 1 && devices->values[0] == 0 &&
+           voxels <= LIGHT_VOXELS * lam_context_threads(context);
 }
 
 static lam_status start_auto(lam_context *context, const lam_goal *goal, const lam_notices *notices,
@@ -250,7 +251,7 @@ static lam_status share_memory(const lam_context *context, lam_run *run, lam_err
     run->ring_bytes = host / 4 / workers;
     budget->spill_bytes = computes_on_host ? host / 4 : host / 2;
     /* Unasked, a small budget must not turn into a large appetite for host memory. */
-    if (!settings->host_memory)
+    if (settings->memory && !settings->host_memory)
         budget->spill_bytes =
             lam_min(budget->spill_bytes, lam_clamp(budget->device_bytes, 32 * MIB, 1024 * MIB));
     return LAM_OK;

@@ -33,6 +33,8 @@ lam_status lam_context_settle(lam_context *context, lam_error *err);
 int64_t lam_context_host_bytes(const lam_context *context);
 int64_t lam_context_cache_bytes(const lam_context *context);
 
+int lam_context_threads(const lam_context *context);
+
 /* Opens workers that suit the goal, unless they are open, and gives `run` its workers and budgets. */
 lam_status lam_context_start(lam_context *context, const lam_goal *goal, lam_run *run, lam_error *err);
 

@@ -6,7 +6,6 @@
 #include "core/json.h"
 #include "io/path.h"
 #include "io/scan.h"
-#include "ops/registry.h"
 
 const char *lam_version(void)
 {
@@ -91,11 +90,11 @@ lam_status lam_describe_input(const lam_job *job, char **json, lam_error *err)
     const bool is_nikon = path && lam_path_has_extension(path, LAM_NIKON_EXTENSION);
     lam_source *source = NULL;
     lam_scan *scan = NULL;
+    const lam_source_params files =
+        lam_job_files(job, job->settings.scratch, (lam_notices){job->on_notice, job->notice_user});
     const lam_scan_params params = {.source = job->settings.input};
     lam_status status =
-        is_nikon ? lam_scan_open(path, &params, &scan, err)
-                 : lam_job_open_input(job, job->settings.scratch,
-                                      (lam_notices){job->on_notice, job->notice_user}, &source, err);
+        is_nikon ? lam_scan_open(path, &params, &scan, err) : lam_job_open_input(job, &files, &source, err);
     /* A file that fails as a scan may still be a sound volume, and the other way round. */
     if (path && !is_nikon && (status || !strcmp(source->type->format, "hdf5")))
         lam_scan_open(path, &params, &scan, NULL);

@@ -8,6 +8,10 @@
 
 #define SETTING(field) offsetof(lam_job_settings, field)
 
+const lam_op_class *const lam_ops[] = {
+    &lam_op_denoise, &lam_op_bin, &lam_op_mask, &lam_op_phantom, NULL,
+};
+
 static const char *const nan_names[] = {"error", "zero", "keep", NULL};
 static const char *const sign_names[] = {"auto", "signed", "unsigned", NULL};
 static const char *const zarr_versions[] = {"auto", "0.4", "0.5", NULL};
@@ -131,18 +135,23 @@ lam_status lam_job_write_array(lam_job *job, const lam_array *array, lam_error *
     return name_array(&job->output, array, err);
 }
 
-lam_status lam_job_open_input(const lam_job *job, const char *scratch_dir, lam_notices notices,
-                              lam_source **out, lam_error *err)
+lam_source_params lam_job_files(const lam_job *job, const char *scratch_dir, lam_notices notices)
+{
+    lam_source_params files = job->settings.input;
+    files.cache_bytes = lam_context_cache_bytes(job->context);
+    files.scratch_dir = scratch_dir;
+    files.notices = notices;
+    return files;
+}
+
+lam_status lam_job_open_input(const lam_job *job, const lam_source_params *files, lam_source **out,
+                              lam_error *err)
 {
     if (job->input.array.data)
         return lam_source_open_array(&job->input.array, out, err);
     if (!job->input.path)
         return lam_fail(err, LAM_ERR_USAGE, "the job has no input");
-    lam_source_params params = job->settings.input;
-    params.cache_bytes = lam_context_cache_bytes(job->context);
-    params.scratch_dir = scratch_dir;
-    params.notices = notices;
-    return lam_source_open(job->input.path, &params, out, err);
+    return lam_source_open(job->input.path, files, out, err);
 }
 
 static lam_status find_operation(const char *name, const lam_op_class **out, lam_error *err)

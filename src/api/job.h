@@ -4,7 +4,7 @@
 
 #include "api/context.h"
 #include "api/preview.h"
-#include "io/sink.h"
+#include "stream/agenda.h"
 
 typedef struct lam_job_settings {
     int dtype; /* a lam_dtype, or 0 */
@@ -18,6 +18,9 @@ typedef struct lam_job_settings {
 } lam_job_settings;
 
 extern const lam_option lam_job_options[];
+
+/* The steps that a job can have, in the order that help lists them; ends with NULL. */
+extern const lam_op_class *const lam_ops[];
 
 struct lam_step {
     lam_op *op; /* holds the options, and is never prepared: each attempt works on a copy */
@@ -47,21 +50,26 @@ typedef struct lam_attempt {
     lam_job *job;
     bool is_dry;
     double started_at;
-    lam_op *ops[LAM_MAX_OPS];
-    lam_goal goal;
+    lam_source_params files;
+    lam_scene scene;
+    lam_source *opened; /* run.input, unless the first step has its own */
+    lam_op *steps[LAM_MAX_OPS];
+    lam_goal goal;      /* of the whole agenda */
     lam_sink described; /* the sink's volume and grain, also in a dry run */
     lam_sink *sink;
     lam_preview *preview;
     char *scratch_dir;
     lam_run run;
-    lam_plan plan;
+    lam_agenda agenda;
     int64_t nonfinite;
     json_t *notices;
 } lam_attempt;
 
-/* Opens the job's input. */
-lam_status lam_job_open_input(const lam_job *job, const char *scratch_dir, lam_notices notices,
-                              lam_source **out, lam_error *err);
+/* How the job opens files. */
+lam_source_params lam_job_files(const lam_job *job, const char *scratch_dir, lam_notices notices);
+
+lam_status lam_job_open_input(const lam_job *job, const lam_source_params *files, lam_source **out,
+                              lam_error *err);
 
 /* These give NULL when out of memory. The recipe is the options that decide the voxels, as one line. */
 json_t *lam_attempt_report(const lam_attempt *attempt);

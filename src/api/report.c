@@ -42,13 +42,15 @@ char *lam_attempt_recipe(const lam_attempt *a)
     const lam_job_settings *settings = &a->job->settings;
     json_t *recipe = json_pack("[s i i o o]", lam_version(), settings->dtype, settings->nan,
                                integers(settings->roi.lo), integers(settings->roi.hi));
-    for (int i = 0; i < a->goal.count; i++) {
-        const lam_table *table = &a->ops[i]->table; /* it may come from a file */
+    for (int i = 0; i < a->job->step_count; i++)
         recipe = lam_json_append(recipe, step_report(a->job->steps[i].op, false));
-        recipe = lam_json_append(recipe, json_integer((json_int_t)crc32_z(0, (const Bytef *)table->values,
-                                                                          lam_table_bytes(table))));
+    for (int i = 0; i < a->goal.count; i++) {
+        const lam_table *table = &a->goal.ops[i]->table; /* it may come from a file */
+        recipe = lam_json_append(
+            recipe, json_integer((json_int_t)crc32_z(a->goal.ops[i]->fingerprint,
+                                                     (const Bytef *)table->values, lam_table_bytes(table))));
     }
-    for (int i = 0; lam_goal_uses_fft(&a->goal) && i < a->run.budget.workers; i++) {
+    for (int i = 0; lam_goal_varies(&a->goal) && i < a->run.budget.workers; i++) {
         const lam_device_info *device = &a->run.budget.devices[i];
         if (i == 0 || strcmp(device->name, device[-1].name) != 0)
             recipe = lam_json_append(recipe, json_pack("[so]", device->backend, lam_json_text(device->name)));
@@ -58,14 +60,22 @@ char *lam_attempt_recipe(const lam_attempt *a)
     return text;
 }
 
-static json_t *sweep_report(const lam_sweep *sweep)
+static const char *const keeps[] = {
+    [LAM_KEEP_OUTPUT] = "output", [LAM_KEEP_MEMORY] = "memory", [LAM_KEEP_FILE] = "scratch file"};
+
+static json_t *solver_report(const lam_phase *phase)
 {
-    static const char *const keeps[] = {
-        [LAM_KEEP_OUTPUT] = "output", [LAM_KEEP_MEMORY] = "memory", [LAM_KEEP_FILE] = "scratch file"};
+    return json_pack("{s[s] sb ss sI}", "steps", phase->ops[0]->type->name, "iterates", true, "keeps",
+                     keeps[phase->keep], "keeps_bytes", (json_int_t)lam_phase_bytes(phase));
+}
+
+static json_t *sweep_report(const lam_phase *phase, const lam_sweep *sweep)
+{
+    const bool ends_phase = sweep->keep == LAM_KEEP_OUTPUT && phase->keep != LAM_KEEP_OUTPUT;
     json_t *steps = json_array();
     for (int i = 0; i < sweep->chain.count; i++) {
         char name[64];
-        lam_format(name, sizeof name, sweep->part ? "%s (part %d of %d)" : "%s",
+        lam_format(name, sizeof name, sweep->chain.ops[i] == sweep->part ? "%s (part %d of %d)" : "%s",
                    sweep->chain.ops[i]->type->name, sweep->part_index + 1, sweep->parts);
         steps = lam_json_append(steps, json_string(name));
     }
@@ -73,19 +83,18 @@ static json_t *sweep_report(const lam_sweep *sweep)
     return json_pack("{so so so sI sI sI sf ss sI}", "steps", steps, "tile", integers(t->tile), "cuts",
                      integers(t->cuts), "stride", (json_int_t)t->stride, "units",
                      (json_int_t)lam_tiling_units(t), "device_bytes", (json_int_t)t->device_bytes,
-                     "read_factor", t->read_factor, "keeps", keeps[sweep->keep], "keeps_bytes",
-                     (json_int_t)sweep->keep_bytes);
+                     "read_factor", t->read_factor, "keeps", keeps[ends_phase ? phase->keep : sweep->keep],
+                     "keeps_bytes", (json_int_t)(ends_phase ? lam_phase_bytes(phase) : sweep->keep_bytes));
 }
 
 /* The buffers that the plan asks of the host; a source's cache comes on top. */
-static int64_t host_bytes(const lam_attempt *a)
+static int64_t host_bytes(const lam_run *run, const lam_plan *plan)
 {
-    const lam_run *run = &a->run;
-    int64_t chunk = 0, bytes = a->plan.spill_bytes;
-    for (int i = 0; i < a->plan.count; i++)
-        chunk = lam_max(chunk, lam_run_chunk_bytes(run, &a->plan.sweeps[i].tiling));
+    int64_t chunk = 0, bytes = plan->spill_bytes;
+    for (int i = 0; i < plan->count; i++)
+        chunk = lam_max(chunk, lam_run_chunk_bytes(run, &plan->sweeps[i].tiling));
     for (int i = 0; i < run->budget.workers; i++)
-        bytes += run->budget.devices[i].is_host_memory ? a->plan.device_bytes
+        bytes += run->budget.devices[i].is_host_memory ? plan->device_bytes
                                                        : chunk * lam_team_lanes(run->workers[i].team);
     return bytes;
 }
@@ -97,14 +106,23 @@ json_t *lam_attempt_report(const lam_attempt *a)
     for (int i = 0; i < run->budget.workers; i++)
         devices = lam_json_append(devices, json_pack("{si so}", "index", run->budget.devices[i].index, "name",
                                                      lam_json_text(run->budget.devices[i].name)));
-    for (int i = 0; i < a->goal.count; i++)
-        steps = lam_json_append(steps, step_report(a->ops[i], true));
+    for (int i = 0; i < a->job->step_count; i++)
+        steps = lam_json_append(steps, step_report(a->steps[i], true));
 
-    int64_t units = 0, boxes = 0;
-    for (int i = 0; i < a->plan.count; i++) {
-        sweeps = lam_json_append(sweeps, sweep_report(&a->plan.sweeps[i]));
-        units += lam_tiling_units(&a->plan.sweeps[i].tiling);
-        boxes += lam_tiling_boxes(&a->plan.sweeps[i].tiling, &a->plan.sweeps[i].chain);
+    int64_t units = 0, boxes = 0, device_bytes = run->peak_device_bytes, host = 0, held_before = 0;
+    for (const lam_phase *phase = a->agenda.phases; phase < a->agenda.phases + a->agenda.count; phase++) {
+        const lam_plan *plan = &phase->plan;
+        if (lam_phase_solves(phase))
+            sweeps = lam_json_append(sweeps, solver_report(phase));
+        for (const lam_sweep *sweep = plan->sweeps; sweep && sweep < plan->sweeps + plan->count; sweep++) {
+            sweeps = lam_json_append(sweeps, sweep_report(phase, sweep));
+            units += lam_tiling_units(&sweep->tiling);
+            boxes += lam_tiling_boxes(&sweep->tiling, &sweep->chain);
+        }
+        const int64_t held = phase->keep == LAM_KEEP_MEMORY ? lam_phase_bytes(phase) : 0;
+        device_bytes = lam_max(device_bytes, plan->device_bytes);
+        host = lam_max(host, held_before + host_bytes(run, plan) + held);
+        held_before = held;
     }
 
     json_t *report = json_pack(
@@ -112,9 +130,10 @@ json_t *lam_attempt_report(const lam_attempt *a)
         lam_backend_name(a->job->context->backend), "devices", devices, "input",
         run->input ? lam_volume_report(&run->input->volume, a->job->input.path) : json_null(), "output",
         lam_volume_report(&a->described.volume, a->job->output.path), "steps", steps, "dry_run", a->is_dry,
-        "units", (json_int_t)units, "boxes", (json_int_t)boxes, "seconds", lam_host_seconds() - a->started_at,
-        "peak_device_bytes", (json_int_t)lam_max(a->plan.device_bytes, run->peak_device_bytes), "host_bytes",
-        (json_int_t)host_bytes(a), "budget_bytes", (json_int_t)run->budget.device_bytes, "resumed_fraction",
+        "units", (json_int_t)units, "boxes", (json_int_t)(boxes + run->solver_boxes), "seconds",
+        lam_host_seconds() - a->started_at, "peak_device_bytes", (json_int_t)device_bytes, "host_bytes",
+        (json_int_t)lam_max(host, run->solver_host_bytes), "budget_bytes",
+        (json_int_t)run->budget.device_bytes, "resumed_fraction",
         (double)run->resumed_voxels / (double)lam_box_voxels(a->goal.out), "plan", sweeps, "notices",
         a->notices);
     if (report && run->nan == LAM_NAN_ZERO && !a->is_dry)

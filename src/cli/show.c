@@ -96,7 +96,8 @@ static void put_steps(FILE *to, const json_t *report)
         const char *joint = ": ", *key;
         json_t *value;
         json_object_foreach (step, key, value) {
-            if (strcmp(key, "name") == 0 || json_is_false(value) || json_is_null(value))
+            if (strcmp(key, "name") == 0 || json_is_false(value) || json_is_null(value) ||
+                strcmp(key, "residuals") == 0)
                 continue;
             fprintf(to, "%s%s", joint, key);
             if (!json_is_true(value))
@@ -131,6 +132,10 @@ static void put_pass(FILE *to, const json_t *pass, size_t index)
     for (size_t i = 0; i < json_array_size(steps); i++) {
         fputs(i ? " + " : "", to);
         put_value(to, json_array_get(steps, i));
+    }
+    if (json_is_true(json_object_get(pass, "iterates"))) {
+        fputs("\n  passes over its data many times, with plans of its own\n", to);
+        return;
     }
     put_member(to, "\n  units   ", pass, "units");
     put_member(to, " (", pass, "cuts");

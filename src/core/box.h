@@ -101,6 +101,13 @@ static inline lam_box lam_box_grow(lam_box box, int64_t x, int64_t y, int64_t z)
                      {box.hi[0] + x, box.hi[1] + y, box.hi[2] + z}};
 }
 
+/* `box` with y and z exchanged, or as it is. */
+static inline lam_box lam_box_swap_if(lam_box box, bool swaps)
+{
+    const lam_box swapped = {{box.lo[0], box.lo[2], box.lo[1]}, {box.hi[0], box.hi[2], box.hi[1]}};
+    return swaps ? swapped : box;
+}
+
 /* `box` in the coordinates that start at `origin`. */
 static inline lam_box lam_box_from(lam_box box, const int64_t origin[3])
 {

@@ -72,3 +72,11 @@ lam_label lam_bytes_label(int64_t bytes)
     lam_format(label.text, sizeof label.text, "%.10g%s", ceil(value * digits) / digits, units[unit]);
     return label;
 }
+
+double lam_round_digits(double value, int digits)
+{
+    char text[48];
+    const char *end;
+    lam_format(text, sizeof text, "%.*e", digits - 1, value);
+    return lam_strtod(text, &end);
+}

@@ -18,6 +18,9 @@ void lam_append(char *buffer, size_t size, const char *format, ...) LAM_PRINTF(3
 /* strtod() in the C locale. */
 double lam_strtod(const char *text, const char **end);
 
+/* Cuts a figure to the significant digits that are printed, so that giving them back repeats a run. */
+double lam_round_digits(double value, int digits);
+
 typedef struct lam_label {
     char text[32];
 } lam_label;

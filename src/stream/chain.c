@@ -4,9 +4,14 @@
 
 lam_box lam_op_input(const lam_op *op, lam_box out)
 {
-    if (!op->type->need)
+    if (!op->type->need || lam_box_is_empty(out))
         return (lam_box){0};
-    return lam_box_intersect(op->type->need(op, out), lam_box_of(op->in.size));
+    lam_box need = op->type->need(op, out);
+    for (int axis = 0; axis < 3; axis++) {
+        need.lo[axis] = lam_clamp(need.lo[axis], 0, op->in.size[axis]);
+        need.hi[axis] = lam_clamp(need.hi[axis], need.lo[axis], op->in.size[axis]);
+    }
+    return need;
 }
 
 static lam_box input_of_plane(const lam_op *op, lam_box out, int64_t z)
@@ -88,6 +93,11 @@ int64_t lam_unit_out_bytes(const lam_unit *unit, const lam_chain *chain)
     return stride_values(unit, chain->count) * lam_dtype_bytes(chain->out_dtype);
 }
 
+int64_t lam_unit_operand_bytes(const lam_unit *unit, const lam_chain *chain, int op)
+{
+    return chain->ops[op]->operand_count ? stride_values(unit, op + 1) * (int64_t)sizeof(float) : 0;
+}
+
 lam_front lam_unit_start(const lam_unit *unit, const lam_chain *chain)
 {
     lam_front front = {0};
@@ -104,7 +114,7 @@ static int64_t writable_end(const lam_op *op, lam_box out, int64_t z, int64_t li
     return z;
 }
 
-lam_status lam_unit_advance(const lam_unit *unit, const lam_chain *chain, lam_front *front, lam_error *err)
+static bool advance(const lam_unit *unit, const lam_chain *chain, bool keeps_grain, lam_front *front)
 {
     bool has_moved = false;
     for (int i = 0; i <= chain->count; i++) {
@@ -115,10 +125,18 @@ lam_status lam_unit_advance(const lam_unit *unit, const lam_chain *chain, lam_fr
         }
         if (i > 0)
             end = writable_end(chain->ops[i - 1], unit->box[i], front->z[i], end, front->z[i - 1]);
+        if (i > 0 && keeps_grain && end < unit->box[i].hi[LAM_Z] &&
+            unit->stride[i] >= chain->ops[i - 1]->plane_grain)
+            end = lam_round_down(end, chain->ops[i - 1]->plane_grain);
         has_moved = has_moved || end > front->z[i];
         front->z[i] = lam_max(front->z[i], end);
     }
-    if (has_moved)
+    return has_moved;
+}
+
+lam_status lam_unit_advance(const lam_unit *unit, const lam_chain *chain, lam_front *front, lam_error *err)
+{
+    if (advance(unit, chain, true, front) || advance(unit, chain, false, front))
         return LAM_OK;
     return lam_fail(err, LAM_ERR_INTERNAL,
                     "the march cannot advance past plane %" PRId64 "; this is a bug in lamella",

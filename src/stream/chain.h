@@ -13,6 +13,7 @@ typedef struct lam_chain {
     const lam_op *ops[LAM_MAX_OPS];
     int count;
     lam_dtype in_dtype, out_dtype;   /* as the voxels cross the bus */
+    bool swaps_input, swaps_output;  /* they cross it with y and z exchanged */
     lam_box region[LAM_MAX_OPS + 1]; /* all that is needed of each level */
     int64_t reach[LAM_MAX_OPS];      /* the most planes that one output plane needs */
     int64_t pace[LAM_MAX_OPS];       /* the most new ones that the next needs; at least 1 */
@@ -46,6 +47,9 @@ lam_march lam_unit_march(const lam_unit *unit, int op);
 /* Bytes of one stride of the first or last level, as it crosses the bus. */
 int64_t lam_unit_in_bytes(const lam_unit *unit, const lam_chain *chain);
 int64_t lam_unit_out_bytes(const lam_unit *unit, const lam_chain *chain);
+
+/* The same for one operand of an operation. */
+int64_t lam_unit_operand_bytes(const lam_unit *unit, const lam_chain *chain, int op);
 
 /* How far each level has come: the end of its planes so far. */
 typedef struct lam_front {

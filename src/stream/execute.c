@@ -4,8 +4,8 @@
 #include <math.h>
 
 #include "core/host.h"
-#include "io/spill.h"
 #include "stream/pipeline.h"
+#include "stream/stash.h"
 
 /* Large enough that a copy's fixed cost is lost in it, and small enough to stay in a core's cache. */
 #define CHUNK_BYTES (2 << 20)
@@ -18,11 +18,11 @@ int64_t lam_run_chunk_bytes(const lam_run *run, const lam_tiling *tiling)
 
 void lam_run_advance(lam_run *run, double seconds)
 {
-    if (!run->on_progress)
+    if (!run->on_progress || run->share == 0)
         return;
     pthread_mutex_lock(&run->lock);
-    run->done += seconds;
-    run->on_progress(run->user, fmin(run->done / run->total, 1));
+    run->done += run->share * seconds / run->plan_seconds;
+    run->on_progress(run->user, fmin(run->done, 1));
     pthread_mutex_unlock(&run->lock);
 }
 
@@ -96,54 +96,65 @@ static lam_status run_sweep(crew_task *task, lam_error *err)
 {
     lam_run *run = task->shared.run;
     const lam_status status = lam_team_run(run->crew, run->budget.workers, work, task, err);
-    for (int i = 0; !status && i < run->budget.workers; i++)
-        run->peak_device_bytes = lam_max(run->peak_device_bytes, lam_pool_peak(run->workers[i].pool));
+    for (const lam_worker *worker = run->workers; !status && worker < run->workers + run->budget.workers;
+         worker++)
+        run->peak_device_bytes =
+            lam_max(run->peak_device_bytes,
+                    lam_pool_peak(worker->pool) + (worker->shelf ? lam_pool_capacity(worker->shelf) : 0));
     if (!status || !task->error.status)
         return status;
 
     atomic_store(run->stop, false);
+    const lam_sweep *sweep = task->shared.sweep;
+    lam_box read = sweep->chain.region[0];
+    if (sweep->part &&
+        sweep->part->type->accumulates) { /* the first such value may lie in another part's share */
+        read = lam_op_input(sweep->whole, sweep->chain.region[sweep->chain.count]);
+        for (int i = sweep->chain.count - 2; i >= 0; i--)
+            read = lam_op_input(sweep->chain.ops[i], read);
+    }
     if (run->nan == LAM_NAN_ERROR && atomic_load(&run->saw_nonfinite))
-        return lam_run_refuse_nonfinite(run, task->shared.sweep->chain.region[0], err);
+        return lam_run_refuse_nonfinite(run, lam_box_swap_if(read, sweep->chain.swaps_input), err);
     if (err)
         *err = task->error;
     return task->error.status;
 }
 
-static lam_status create_spill(const lam_run *run, const lam_sweep *sweep, lam_spill **out, lam_error *err)
+static lam_status create_spill(const lam_run *run, const lam_sweep *sweep, lam_stash *spill, lam_error *err)
 {
     const lam_chain *chain = &sweep->chain;
-    const lam_box box = chain->region[chain->count];
-    const int64_t size[3] = {lam_box_extent(box, LAM_X), lam_box_extent(box, LAM_Y),
-                             lam_box_extent(box, LAM_Z) * lam_chain_channels(chain, chain->count)};
-    return lam_spill_create(size, sweep->keep == LAM_KEEP_FILE ? run->scratch_dir : NULL, out, err);
+    return lam_stash_create(spill, chain->region[chain->count], lam_chain_channels(chain, chain->count),
+                            sweep->keep == LAM_KEEP_FILE ? run->scratch_dir : NULL, err);
 }
 
-lam_status lam_run_plan(lam_run *run, const lam_plan *plan, lam_sink *sink, lam_error *err)
+lam_status lam_run_plan(lam_run *run, const lam_plan *plan, lam_source *source, lam_sink *sink,
+                        lam_error *err)
 {
-    run->done = run->total = 0;
+    run->plan_seconds = 0;
     for (int i = 0; i < plan->count; i++)
-        run->total += plan->sweeps[i].tiling.seconds;
+        run->plan_seconds += plan->sweeps[i].tiling.seconds;
 
     lam_status status = LAM_OK;
-    lam_spill *before = NULL;
+    lam_stash spills[2] = {0}, *written = &spills[0];
     for (int i = 0; i < plan->count && !status; i++) {
         const lam_sweep *sweep = &plan->sweeps[i];
-        lam_spill *after = NULL;
-        if (sweep->keep != LAM_KEEP_OUTPUT)
-            status = create_spill(run, sweep, &after, err);
-        if (!status) {
-            crew_task task = {
-                .shared = {run, sweep, before ? lam_spill_source(before) : run->input,
-                           after ? lam_spill_sink(after) : sink, .reads_input = !before},
-                .pool_bytes = plan->pool_bytes,
-            };
-            for (int axis = 0; before && axis < 3; axis++)
-                task.shared.source_origin[axis] = sweep->chain.region[0].lo[axis];
-            status = run_sweep(&task, err);
+        if (lam_sweep_resumes(sweep)) {
+            sweep->part->operands[0] = &written->source;
+        } else {
+            source = i > 0 ? &written->source : source;
+            written = &spills[written == &spills[0]];
+            lam_stash_release(written);
+            if (sweep->keep != LAM_KEEP_OUTPUT)
+                status = create_spill(run, sweep, written, err);
         }
-        lam_spill_destroy(before);
-        before = after;
+        crew_task task = {
+            .shared = {run, sweep, source, sweep->keep == LAM_KEEP_OUTPUT ? sink : &written->sink},
+            .pool_bytes = plan->pool_bytes,
+        };
+        if (!status)
+            status = run_sweep(&task, err);
     }
-    lam_spill_destroy(before);
+    lam_stash_release(&spills[0]);
+    lam_stash_release(&spills[1]);
     return status;
 }

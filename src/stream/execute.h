@@ -28,18 +28,23 @@ typedef struct lam_run {
     pthread_mutex_t lock; /* over the progress */
     void (*on_progress)(void *user, double fraction);
     void *user;
-    double done, total;
+    double done, share; /* fractions of the job: what is behind it, and what the next plan stands for */
+    double plan_seconds;
 
     atomic_bool saw_nonfinite;
     _Atomic int64_t resumed_voxels;
-    int64_t peak_device_bytes; /* the most that a worker's pool held */
+    int64_t peak_device_bytes;               /* the most that a worker's pools held */
+    int64_t solver_boxes, solver_host_bytes; /* what no plan shows beforehand */
 } lam_run;
 
 /* Loads the goal's kernels on every worker. */
 lam_status lam_run_load(lam_run *run, const lam_goal *goal, lam_error *err);
 
-/* Writes every voxel of the sink, and does not commit it. After a failure, close the workers. */
-lam_status lam_run_plan(lam_run *run, const lam_plan *plan, lam_sink *sink, lam_error *err);
+/* Writes every voxel of the sink, and does not commit it. After a failure, close the workers. Only
+ * run->input is held to the rule for values that are not finite. With no source, the first window is
+ * undefined. */
+lam_status lam_run_plan(lam_run *run, const lam_plan *plan, lam_source *source, lam_sink *sink,
+                        lam_error *err);
 
 /* Scans a box of the input on the host. */
 lam_status lam_run_survey(lam_run *run, lam_box box, lam_survey *survey, lam_error *err);

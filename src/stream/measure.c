@@ -63,11 +63,16 @@ static int count_questions(const lam_op *op)
     return op->inquiry.count + op->inquiry.wants_range;
 }
 
-static lam_goal question_goal(const lam_run *run, const lam_op *const *ops, int asker, int question)
+static bool asks_source(const lam_goal *job, int asker)
 {
-    const lam_op *op = ops[asker];
+    return asker == 0 && !job->swaps_input;
+}
+
+static lam_goal question_goal(const lam_goal *job, int asker, int question)
+{
+    const lam_op *op = job->ops[asker];
     const lam_box box = question < op->inquiry.count ? op->inquiry.boxes[question] : lam_box_of(op->in.size);
-    return (lam_goal){ops, asker, run->input ? run->input->volume.dtype : LAM_F32, LAM_F32, box, {1, 1}};
+    return (lam_goal){job->ops, asker, job->in_dtype, LAM_F32, box, {1, 1}, .swaps_input = job->swaps_input};
 }
 
 /* Takes what an inquiry asks for out of a box of the asker's input, as that streams past. */
@@ -123,7 +128,7 @@ static lam_status run_into(lam_run *run, const lam_goal *goal, sieve *s, lam_err
 
     lam_plan plan;
     LAM_TRY(lam_plan_create(&plan, goal, &run->budget, err));
-    const lam_status status = lam_run_plan(run, &plan, &s->base, err);
+    const lam_status status = lam_run_plan(run, &plan, run->input, &s->base, err);
     lam_plan_release(&plan);
 
     /* The run names the first such value of those that this box needs; the input may have an earlier one. */
@@ -144,11 +149,11 @@ static lam_status estimate_seconds(const lam_run *run, const lam_goal *goal, dou
 
 /* Where the steps before reach far, each box costs almost as much as the whole, and one run serves them all.
  */
-static lam_status ask_chain(lam_run *run, const lam_op *const *ops, int asker, float *voxels,
-                            lam_survey *survey, lam_error *err)
+static lam_status ask_chain(lam_run *run, const lam_goal *job, int asker, float *voxels, lam_survey *survey,
+                            lam_error *err)
 {
-    const lam_inquiry *inquiry = &ops[asker]->inquiry;
-    const lam_goal whole = question_goal(run, ops, asker, inquiry->count);
+    const lam_inquiry *inquiry = &job->ops[asker]->inquiry;
+    const lam_goal whole = question_goal(job, asker, inquiry->count);
     sieve s = {.inquiry = inquiry,
                .end = inquiry->count,
                .voxels = voxels,
@@ -157,7 +162,7 @@ static lam_status ask_chain(lam_run *run, const lam_op *const *ops, int asker, f
     if (inquiry->wants_range)
         return run_into(run, &whole, &s, err);
 
-    const lam_goal one = question_goal(run, ops, asker, 0);
+    const lam_goal one = question_goal(job, asker, 0);
     double for_whole, for_one;
     LAM_TRY(estimate_seconds(run, &whole, &for_whole, err));
     LAM_TRY(estimate_seconds(run, &one, &for_one, err));
@@ -165,31 +170,29 @@ static lam_status ask_chain(lam_run *run, const lam_op *const *ops, int asker, f
         return run_into(run, &whole, &s, err);
 
     for (s.first = 0; s.first < inquiry->count; s.first++) {
-        const lam_goal goal = question_goal(run, ops, asker, s.first);
+        const lam_goal goal = question_goal(job, asker, s.first);
         s.end = s.first + 1;
         LAM_TRY(run_into(run, &goal, &s, err));
     }
     return LAM_OK;
 }
 
-lam_status lam_run_check_inquiries(const lam_run *run, const lam_goal *goal, lam_error *err)
+lam_status lam_measure_least_bytes(const lam_goal *goal, const lam_budget *budget, int64_t *bytes,
+                                   lam_error *err)
 {
-    int64_t least = 0, bytes;
-    for (int asker = 1; asker < goal->count; asker++)
-        for (int i = 0; i < count_questions(goal->ops[asker]); i++) {
-            const lam_goal question = question_goal(run, goal->ops, asker, i);
-            LAM_TRY(lam_plan_least_bytes(&question, &run->budget, &bytes, err));
-            least = lam_max(least, bytes);
+    *bytes = 0;
+    for (int asker = 0; asker < goal->count; asker++)
+        for (int i = 0; !asks_source(goal, asker) && i < count_questions(goal->ops[asker]); i++) {
+            const lam_goal question = question_goal(goal, asker, i);
+            int64_t least;
+            LAM_TRY(lam_plan_least_bytes(&question, budget, &least, err));
+            *bytes = lam_max(*bytes, least);
         }
-    if (least <= run->budget.device_bytes)
-        return LAM_OK;
-    LAM_TRY(lam_plan_least_bytes(goal, &run->budget, &bytes, err));
-    return lam_plan_refuse(&run->budget, lam_max(least, bytes), err);
+    return LAM_OK;
 }
 
-static lam_status measure_op(lam_run *run, lam_op *const *ops, int index, lam_error *err)
+static lam_status measure_op(lam_run *run, const lam_goal *job, lam_op *op, int index, lam_error *err)
 {
-    lam_op *op = ops[index];
     float *voxels = calloc(voxels_before(&op->inquiry, op->inquiry.count) + 1, sizeof *voxels);
     if (!voxels)
         return lam_fail_memory(err, "a sample of the input");
@@ -197,8 +200,8 @@ static lam_status measure_op(lam_run *run, lam_op *const *ops, int index, lam_er
     lam_survey survey = lam_survey_empty();
     lam_status status = LAM_OK;
     if (count_questions(op) > 0)
-        status = index == 0 ? ask_source(run, &op->inquiry, voxels, &survey, err)
-                            : ask_chain(run, (const lam_op *const *)ops, index, voxels, &survey, err);
+        status = asks_source(job, index) ? ask_source(run, &op->inquiry, voxels, &survey, err)
+                                         : ask_chain(run, job, index, voxels, &survey, err);
     if (!status)
         status =
             op->type->measure(op, &(lam_findings){voxels, survey.lowest, survey.highest, run->notices}, err);
@@ -206,10 +209,10 @@ static lam_status measure_op(lam_run *run, lam_op *const *ops, int index, lam_er
     return status;
 }
 
-lam_status lam_run_measure(lam_run *run, lam_op *const *ops, int count, lam_error *err)
+lam_status lam_run_measure(lam_run *run, const lam_goal *goal, lam_op *const *ops, lam_error *err)
 {
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < goal->count; i++)
         if (ops[i]->type->measure)
-            LAM_TRY(measure_op(run, ops, i, err));
+            LAM_TRY(measure_op(run, goal, ops[i], i, err));
     return LAM_OK;
 }

@@ -34,8 +34,36 @@ lam_status lam_op_prepare(lam_op *op, const lam_volume *in, lam_error *err)
     return LAM_ERR_USAGE;
 }
 
-void lam_op_destroy(lam_op *op)
+lam_status lam_op_append(lam_op *step, lam_op *op, lam_error *err)
 {
+    if (!op)
+        return lam_fail_memory(err, "a step");
+    assert(step->inner_count < LAM_MAX_INNER);
+    lam_volume in = step->inner_count ? step->inner[step->inner_count - 1]->out : step->in;
+    if (step->inner_count == 0)
+        memcpy(in.size, lam_box_swap_if(lam_box_of(in.size), step->swaps_input).hi, sizeof in.size);
+    step->inner[step->inner_count++] = op;
+    return lam_op_prepare(op, &in, err);
+}
+
+lam_box lam_op_need_all(const lam_op *op, lam_box out)
+{
+    (void)out;
+    return lam_box_of(op->in.size);
+}
+
+lam_box lam_op_need_same(const lam_op *op, lam_box out)
+{
+    (void)op;
+    return out;
+}
+
+void lam_op_destroy(lam_op *op) // NOLINT(misc-no-recursion): inner operations have none of their own
+{
+    if (!op)
+        return;
+    while (op->inner_count > 0)
+        lam_op_destroy(op->inner[--op->inner_count]);
     if (op->type->release)
         op->type->release(op);
     free(op);

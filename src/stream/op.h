@@ -12,9 +12,22 @@
 #include "gpu/window.h"
 
 typedef struct lam_op lam_op;
+struct lam_budget;
+struct lam_run;
 struct lam_source;
+struct lam_source_params;
+struct lam_stash;
 
 #define LAM_MAX_OPERANDS 2
+#define LAM_MAX_INNER 8
+
+/* What a step may use while it opens its input and prepares. */
+typedef struct lam_scene {
+    const struct lam_source_params *files; /* how to open one */
+    lam_notices notices;
+    int threads;
+    const atomic_bool *stop;
+} lam_scene;
 
 /* What an operation must know of its input before the run. It is pulled through the steps before, and so is
  * asked for by shape alone: the plan has to allow for it. */
@@ -61,6 +74,11 @@ typedef struct lam_op_class {
 
     bool accumulates; /* see divide() */
 
+    /* Optional, for the first step of a job: opens the file or, without one, looks into `frames`, and gives
+     * what the step is to read. That stays the step's own. */
+    lam_status (*open)(lam_op *op, const char *path, struct lam_source *frames, struct lam_source **out,
+                       lam_error *err);
+
     /* Checks the options against op->in and completes op->out, which starts as a float copy of it. */
     lam_status (*prepare)(lam_op *op, lam_error *err);
 
@@ -82,7 +100,7 @@ typedef struct lam_op_class {
      */
     double (*cost)(const lam_op *op, const lam_march *march, const lam_device_info *device);
 
-    /* Enqueues kernels. */
+    /* Enqueues kernels. A step that has neither this nor solve() is compound: op->inner stand for it. */
     lam_status (*run)(const lam_op *op, const lam_call *call, lam_error *err);
 
     /* Optional, for an operation whose reach or state can outgrow a device. It then runs as several parts in
@@ -93,6 +111,12 @@ typedef struct lam_op_class {
      * need() names. Each but the first gets the output of the one before as operand 0, and carries its sums
      * on. */
     void (*divide)(lam_op *part, int index, int count);
+
+    /* In place of run(), for an inner operation that passes over its data many times: runs plans of its own,
+     * from run->input to the whole of `result`, under any budget from least_bytes() up. */
+    lam_status (*solve)(lam_op *op, struct lam_run *run, struct lam_stash *result, lam_error *err);
+    lam_status (*least_bytes)(const lam_op *op, const struct lam_budget *budget, int64_t *bytes,
+                              lam_error *err);
 
     /* Optional. Adds to the report what the options do not show. Returns false when out of memory. */
     bool (*report)(const lam_op *op, json_t *step);
@@ -117,18 +141,30 @@ static inline int64_t lam_table_bytes(const lam_table *table)
 /* prepare() may set all that follows `in`. */
 struct lam_op {
     const lam_op_class *type;
+    const lam_scene *scene; /* a step's; NULL for an inner operation */
     lam_volume in, out;
     int in_channels, out_channels; /* 1, except between parts */
     double spacing[3];             /* how many input voxels one of the output spans; 1 unless set */
     int max_parts;
     int plane_grain; /* its kernels waste least on planes that start and end on multiples of this */
 
-    /* Optional, and borrowed: float volumes of the output's size, which it reads voxel for voxel. */
+    /* Float volumes of the output's size, which it reads voxel for voxel. The plan allows for
+     * `operand_count`; the sources are borrowed, may be NULL, and may change from one run to the next. */
+    int operand_count;
     struct lam_source *operands[LAM_MAX_OPERANDS];
+
+    /* Of a compound step: its operations, and whether they take its input, or give its output, with y and z
+     * exchanged. */
+    lam_op *inner[LAM_MAX_INNER];
+    int inner_count;
+    bool swaps_input, swaps_output;
+    bool changes_field; /* the output is no picture of what the input shows */
     lam_inquiry inquiry;
     lam_table table;
-    bool uses_fft; /* so it needs the back end's FFT library, and its last bits depend on the device */
-    bool is_light; /* a CPU keeps up with a disk, so starting a GPU may not pay */
+    bool uses_fft;        /* so it needs the back end's FFT library, and its last bits depend on the device */
+    bool varies;          /* they do so for another reason */
+    uint32_t fingerprint; /* of whatever decides the result, comes from a file and is not in the table */
+    bool is_light;        /* a CPU keeps up with a disk, so starting a GPU may not pay */
 };
 
 /* An operation with its default options; NULL when out of memory. */
@@ -140,7 +176,15 @@ lam_op *lam_op_copy(const lam_op *op);
 /* `in` is NULL for an operation that has no input. */
 lam_status lam_op_prepare(lam_op *op, const lam_volume *in, lam_error *err);
 
-/* Releases a copy for which lam_op_prepare() was called, whatever came of it. */
+/* Prepares `op`, which is NULL when out of memory, to follow a compound step's operations so far. The step
+ * owns it, also after a failure. */
+lam_status lam_op_append(lam_op *step, lam_op *op, lam_error *err);
+
+/* A need() for an operation that reads all of its input, and one for reading voxel for voxel. */
+lam_box lam_op_need_all(const lam_op *op, lam_box out);
+lam_box lam_op_need_same(const lam_op *op, lam_box out);
+
+/* Releases an inner operation, or a copy of a step, whatever came of preparing it. Accepts NULL. */
 void lam_op_destroy(lam_op *op);
 
 #endif

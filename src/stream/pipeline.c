@@ -12,6 +12,7 @@
 #include "core/host.h"
 #include "stream/chunks.h"
 #include "stream/stage.h"
+#include "stream/stash.h"
 #include "stream/transfer.h"
 
 /* A wait fails after this long, plus many times what the plan expects of a stride. */
@@ -34,6 +35,7 @@ typedef struct pipeline {
     lam_track device_track;
     double device_free_at;
     lam_span windows[LAM_MAX_OPS + 1], scratch[LAM_MAX_OPS], tables[LAM_MAX_OPS], in[2], out[2], faults;
+    lam_span operands[LAM_MAX_OPS][LAM_MAX_OPERANDS][2];
     lam_texture *textures[LAM_MAX_OPS];
 } pipeline;
 
@@ -43,17 +45,18 @@ static lam_box planes_of(const stride *s, int level)
                      : (lam_box){0};
 }
 
-/* A box as a source or a sink knows it: from its own origin, with each channel a plane of its own. */
-static lam_box stored_box(lam_box box, const int64_t origin[3], int channels)
+/* A box as a source or a sink knows it, with each channel a plane of its own. */
+static lam_box stored_box(lam_box box, int channels, bool is_swapped)
 {
-    box = lam_box_from(box, origin);
-    return lam_box_with(box, LAM_Z, box.lo[LAM_Z] * channels, box.hi[LAM_Z] * channels);
+    return lam_box_swap_if(lam_box_with(box, LAM_Z, box.lo[LAM_Z] * channels, box.hi[LAM_Z] * channels),
+                           is_swapped);
 }
 
 static lam_box sink_box(const pipeline *p, lam_box box)
 {
     const int level = p->chain->count;
-    return stored_box(box, p->chain->region[level].lo, lam_chain_channels(p->chain, level));
+    return stored_box(lam_box_from(box, p->chain->region[level].lo), lam_chain_channels(p->chain, level),
+                      p->chain->swaps_output);
 }
 
 static lam_status take_memory(pipeline *p, lam_error *err)
@@ -74,6 +77,9 @@ static lam_status take_memory(pipeline *p, lam_error *err)
                               err));
         LAM_TRY(lam_pool_take(pool, LAM_PERMANENT, lam_table_bytes(&op->table), op->type->name, &p->tables[i],
                               err));
+        for (int j = 0; j < 2 * op->operand_count; j++)
+            LAM_TRY(lam_pool_take(pool, LAM_PERMANENT, tiling->operand_bytes[i], "operand staging",
+                                  &p->operands[i][j / 2][j % 2], err));
         LAM_TRY(lam_worker_send_table(p->worker, i, &op->table, p->tables[i], &p->textures[i], err));
     }
     p->faults = lam_span_part(p->faults, 0, sizeof(lam_faults));
@@ -92,14 +98,25 @@ static double share_of(const pipeline *p, lam_box out)
     return (double)lam_box_voxels(out) / (double)lam_box_voxels(p->chain->region[p->chain->count]);
 }
 
+static int64_t planes_held(const pipeline *p, lam_box box)
+{
+    if (!p->chain->swaps_output)
+        return lam_sink_planes_held(p->shared->sink, sink_box(p, box));
+    int64_t z = box.lo[LAM_Z];
+    while (z < box.hi[LAM_Z] &&
+           lam_sink_planes_held(p->shared->sink, sink_box(p, lam_box_with(box, LAM_Z, z, z + 1))) ==
+               lam_box_extent(box, LAM_Y))
+        z++;
+    return z - box.lo[LAM_Z];
+}
+
 /* Takes the next unit that has work left, less the planes that an interrupted run finished. */
 static lam_status take_unit(pipeline *p, stride *s, lam_error *err)
 {
     const lam_tiling *tiling = &p->shared->sweep->tiling;
     for (int64_t index; (index = atomic_fetch_add(&p->shared->next_unit, 1)) < lam_tiling_units(tiling);) {
         lam_box box = lam_tiling_unit(tiling, p->chain, index);
-        const int64_t held = lam_sink_planes_held(p->shared->sink, sink_box(p, box));
-        for (const int64_t end = box.lo[LAM_Z] + held; box.lo[LAM_Z] < end; box.lo[LAM_Z]++) {
+        for (const int64_t end = box.lo[LAM_Z] + planes_held(p, box); box.lo[LAM_Z] < end; box.lo[LAM_Z]++) {
             const lam_box plane = lam_box_with(box, LAM_Z, box.lo[LAM_Z], box.lo[LAM_Z] + 1);
             if (atomic_load(p->deadline.stop))
                 return lam_fail(err, LAM_ERR_CANCELLED, "cancelled");
@@ -151,21 +168,48 @@ static lam_span host_faults(const pipeline *p, int turn)
                          sizeof(lam_faults));
 }
 
+/* Gives a call its operands. Those that are on the device already need only be packed. */
+static lam_status bring_operands(const pipeline *p, int op, int turn, lam_call *call, lam_error *err)
+{
+    for (int i = 0; i < p->chain->ops[op]->operand_count && !lam_box_is_empty(call->out); i++) {
+        const lam_source *source = p->chain->ops[op]->operands[i];
+        const lam_window *held = lam_source_window(source);
+        if (source)
+            call->operands[i] = p->operands[op][i][turn];
+        if (held)
+            LAM_TRY(lam_stage_pack(call->queue,
+                                   &(lam_stage){.staging = call->operands[i],
+                                                .dtype = LAM_F32,
+                                                .window = *held,
+                                                .box = call->out,
+                                                .keeps_nonfinite = true,
+                                                .faults = p->faults,
+                                                .device = call->device},
+                                   err));
+    }
+    return LAM_OK;
+}
+
 static lam_status enqueue(pipeline *p, const stride *s, int turn, lam_error *err)
 {
     const lam_chain *chain = p->chain;
     lam_queue *queue = p->worker->compute;
-    const lam_stage in = stage_of(p, s, 0, p->in[turn], chain->in_dtype, !p->shared->reads_input);
+    const lam_window *held_in = lam_source_window(p->shared->source),
+                     *held_out = lam_sink_window(p->shared->sink);
+    lam_stage in = stage_of(p, s, 0, p->in[turn], chain->in_dtype, p->shared->source != p->run->input);
     lam_stage out = stage_of(p, s, chain->count, p->out[turn], chain->out_dtype,
                              p->shared->sweep->keep != LAM_KEEP_OUTPUT);
     out.must_fit_u8 = p->run->must_fit_u8 && out.dtype == LAM_U16;
+    in.is_swapped = chain->swaps_input;
+    out.is_swapped = chain->swaps_output;
 
     if (p->run->trace)
         LAM_TRY(lam_event_record(p->worker->began[turn], queue, err));
-    if (!lam_box_is_empty(in.box))
-        LAM_TRY(lam_stage_unpack(queue, &in, err));
+    if (p->shared->source && !lam_box_is_empty(in.box))
+        LAM_TRY(held_in ? lam_window_copy(queue, in.window, *held_in, in.box, err)
+                        : lam_stage_unpack(queue, &in, err));
     for (int i = 0; i < chain->count; i++) {
-        const lam_call call = {
+        lam_call call = {
             .march = lam_unit_march(&s->unit, i),
             .out = planes_of(s, i + 1),
             .fed_before = s->from.z[i],
@@ -178,11 +222,13 @@ static lam_status enqueue(pipeline *p, const stride *s, int turn, lam_error *err
             .queue = queue,
             .device = in.device,
         };
+        LAM_TRY(bring_operands(p, i, turn, &call, err));
         if (!lam_box_is_empty(call.out) || (chain->ops[i]->type->carries_state && call.fed > call.fed_before))
             LAM_TRY(chain->ops[i]->type->run(chain->ops[i], &call, err));
     }
     if (!lam_box_is_empty(out.box))
-        LAM_TRY(lam_stage_pack(queue, &out, err));
+        LAM_TRY(held_out ? lam_window_copy(queue, *held_out, out.window, out.box, err)
+                         : lam_stage_pack(queue, &out, err));
     LAM_TRY(lam_queue_copy(queue, host_faults(p, turn), p->faults, err));
     return lam_event_record(p->worker->ended[turn], queue, err);
 }
@@ -219,7 +265,8 @@ static lam_status refuse_value(const pipeline *p, const stride *s, lam_faults fa
     const float value = lam_bits_float(faults.magnitude >> 1 | faults.magnitude << 31);
     const lam_dtype dtype = p->run->must_fit_u8 ? LAM_U8 : p->chain->out_dtype;
     int64_t at[3];
-    lam_box_locate(planes_of(s, p->chain->count), ~faults.bad_output, at);
+    lam_box_locate(lam_box_swap_if(planes_of(s, p->chain->count), p->chain->swaps_output), ~faults.bad_output,
+                   at);
     char place[96];
     lam_format(place, sizeof place, "x %" PRId64 ", y %" PRId64 ", z %" PRId64, at[LAM_X], at[LAM_Y],
                at[LAM_Z]);
@@ -250,21 +297,31 @@ static lam_status check_faults(const pipeline *p, const stride *s, int turn, lam
 
 /* ---- On the host ---- */
 
+static void add_inflow(lam_transfer *transfer, lam_source *source, lam_box box, lam_span staging)
+{
+    if (source && !lam_source_window(source))
+        transfer->in[transfer->in_count++] = (lam_inflow){source, box, staging};
+}
+
 static lam_status exchange(pipeline *p, const stride *leaving, const stride *arriving, int turn,
                            lam_error *err)
 {
-    const lam_box out = planes_of(leaving, p->chain->count);
-    const lam_transfer transfer = {
-        .source = p->shared->source,
+    const lam_box out = planes_of(leaving, p->chain->count), nothing = {0};
+    lam_transfer transfer = {
         .sink = p->shared->sink,
-        .in = stored_box(planes_of(arriving, 0), p->shared->source_origin, lam_chain_channels(p->chain, 0)),
-        .out = sink_box(p, out),
-        .to_device = p->in[turn],
+        .out = lam_sink_window(p->shared->sink) ? nothing : sink_box(p, out),
         .from_device = p->out[turn],
         .chunk_bytes = lam_run_chunk_bytes(p->run, &p->shared->sweep->tiling),
         .deadline = p->deadline,
         .track = p->device_track,
     };
+    add_inflow(&transfer, p->shared->source,
+               stored_box(planes_of(arriving, 0), lam_chain_channels(p->chain, 0), p->chain->swaps_input),
+               p->in[turn]);
+    for (int i = 0; i < p->chain->count; i++)
+        for (int j = 0; j < p->chain->ops[i]->operand_count; j++)
+            add_inflow(&transfer, p->chain->ops[i]->operands[j], planes_of(arriving, i + 1),
+                       p->operands[i][j][turn]);
     LAM_TRY(lam_transfer_run(p->worker, &transfer, err));
     if (lam_box_is_empty(out))
         return LAM_OK;

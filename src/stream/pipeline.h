@@ -9,9 +9,7 @@ typedef struct lam_sweep_run {
     lam_run *run;
     const lam_sweep *sweep;
     lam_source *source; /* NULL if the chain has no input */
-    lam_sink *sink;
-    int64_t source_origin[3]; /* where its voxel 0 lies; the sink's is the corner of the chain's output */
-    bool reads_input;         /* the source is the job's, not a spill */
+    lam_sink *sink;     /* its voxel 0 is the corner of the chain's output */
     _Atomic int64_t next_unit;
 } lam_sweep_run;
 

@@ -8,7 +8,7 @@
 #define MEMORY_SECONDS_PER_BYTE 0.3e-9
 #define FILE_SECONDS_PER_BYTE 2e-9
 
-/* The operations from `first` to `end` in one sweep, or one operation in `parts` sweeps. */
+/* The operations from `first` to `end` in one sweep, or with the last of them divided into `parts`. */
 typedef struct leg {
     int first, end, parts;
     double seconds; /* of the job up to `end` */
@@ -27,15 +27,39 @@ static const int64_t *grain_of(const planner *p, const lam_sweep *sweep)
     return sweep->keep == LAM_KEEP_OUTPUT ? p->goal->grain : no_grain;
 }
 
+static bool accumulates(const planner *p, int first, int end)
+{
+    return end > first && p->goal->ops[end - 1]->type->accumulates;
+}
+
+static void divide(lam_sweep *sweep)
+{
+    memcpy(sweep->part, sweep->whole, sweep->whole->type->size);
+    sweep->part->type->divide(sweep->part, sweep->part_index, sweep->parts);
+    if (lam_sweep_resumes(sweep))
+        sweep->part->operand_count = 1;
+}
+
+/* What the sweep before this one of a leg has to give. */
+static lam_box wanted_before(const lam_sweep *sweep, const planner *p, leg l)
+{
+    if (lam_sweep_resumes(sweep))
+        return p->region[l.end];
+    return accumulates(p, l.first, l.end) ? p->region[l.first] : sweep->chain.region[0];
+}
+
 /* Sets up all but the tiling of sweep `index` of a leg, which is to give `out`. */
 static lam_status open_sweep(lam_sweep *sweep, const planner *p, leg l, int index, lam_box out,
                              lam_error *err)
 {
     const lam_goal *goal = p->goal;
-    const bool is_first = l.first == 0 && index == 0, is_last = l.end == goal->count && index == l.parts - 1;
+    const bool is_first = l.first == 0 && (index == 0 || accumulates(p, l.first, l.end));
+    const bool is_last = l.end == goal->count && index == l.parts - 1;
     *sweep = (lam_sweep){.chain = {.count = l.end - l.first,
                                    .in_dtype = is_first ? goal->in_dtype : LAM_F32,
-                                   .out_dtype = is_last ? goal->out_dtype : LAM_F32}};
+                                   .out_dtype = is_last ? goal->out_dtype : LAM_F32,
+                                   .swaps_input = is_first && goal->swaps_input,
+                                   .swaps_output = is_last && goal->swaps_output}};
     if (p->budget->stop && atomic_load(p->budget->stop))
         return lam_fail(err, LAM_ERR_CANCELLED, "cancelled");
 
@@ -43,14 +67,14 @@ static lam_status open_sweep(lam_sweep *sweep, const planner *p, leg l, int inde
     for (int i = 0; i < chain->count; i++)
         chain->ops[i] = goal->ops[l.first + i];
     if (l.parts > 1) {
-        sweep->whole = goal->ops[l.first];
+        sweep->whole = goal->ops[l.end - 1];
         sweep->part_index = index;
         sweep->parts = l.parts;
         sweep->part = lam_op_copy(sweep->whole);
         if (!sweep->part)
             return lam_fail_memory(err, "the plan");
-        sweep->part->type->divide(sweep->part, index, l.parts);
-        chain->ops[0] = sweep->part;
+        divide(sweep);
+        chain->ops[chain->count - 1] = sweep->part;
     }
     lam_chain_aim(chain, out);
 
@@ -58,7 +82,7 @@ static lam_status open_sweep(lam_sweep *sweep, const planner *p, leg l, int inde
         /* A sweep reads one spill while it writes the next, so each may have half. */
         sweep->keep_bytes =
             lam_box_voxels(out) * lam_chain_channels(chain, chain->count) * (int64_t)sizeof(float);
-        sweep->keep = sweep->keep_bytes <= p->budget->spill_bytes / 2 ? LAM_KEEP_MEMORY : LAM_KEEP_FILE;
+        sweep->keep = lam_budget_keep(p->budget, 2 * sweep->keep_bytes);
     }
     return LAM_OK;
 }
@@ -89,7 +113,7 @@ static lam_status weigh_leg(const planner *p, leg l, int64_t *least_bytes, doubl
         else if (seconds && (index >= l.parts - 2 || index == l.parts / 2))
             each = tile_sweep(&sweep, p);
         total += each;
-        out = sweep.chain.region[0];
+        out = wanted_before(&sweep, p, l);
         free(sweep.part);
     }
     if (seconds)
@@ -99,7 +123,7 @@ static lam_status weigh_leg(const planner *p, leg l, int64_t *least_bytes, doubl
 
 static int most_parts(const planner *p, int first, int end)
 {
-    return end - first == 1 ? p->goal->ops[first]->max_parts : 1;
+    return end - first == 1 || accumulates(p, first, end) ? p->goal->ops[end - 1]->max_parts : 1;
 }
 
 /* The quickest leg over these operations. More parts mean less overlap and more spilling, so the search
@@ -214,13 +238,15 @@ static lam_status follow_route(lam_plan *plan, const planner *p, const leg *rout
             plan->device_bytes = lam_max(plan->device_bytes, sweep->tiling.device_bytes);
             plan->pool_bytes =
                 lam_max(plan->pool_bytes, sweep->tiling.device_bytes - sweep->tiling.texture_bytes);
+            if (lam_sweep_resumes(sweep))
+                continue; /* in the place of the first part's sums */
             const int64_t held = sweep->keep == LAM_KEEP_MEMORY ? sweep->keep_bytes : 0;
             plan->spill_bytes = lam_max(plan->spill_bytes, held + held_after);
             held_after = held;
             const int64_t filed = sweep->keep_bytes - held;
             plan->file_bytes = lam_max(plan->file_bytes, filed + filed_after);
             filed_after = filed;
-            out = sweep->chain.region[0];
+            out = wanted_before(sweep, p, l);
         }
     return isfinite(plan->seconds) ? LAM_OK : refuse(p, err);
 }
@@ -243,10 +269,8 @@ lam_status lam_plan_create(lam_plan *plan, const lam_goal *goal, const lam_budge
 void lam_plan_refresh(lam_plan *plan)
 {
     for (lam_sweep *sweep = plan->sweeps; sweep < plan->sweeps + plan->count; sweep++)
-        if (sweep->part) {
-            memcpy(sweep->part, sweep->whole, sweep->whole->type->size);
-            sweep->part->type->divide(sweep->part, sweep->part_index, sweep->parts);
-        }
+        if (sweep->part)
+            divide(sweep);
 }
 
 void lam_plan_release(lam_plan *plan)

@@ -9,8 +9,9 @@ typedef struct lam_goal {
     const lam_op *const *ops; /* prepared; they must outlive the plan */
     int count;
     lam_dtype in_dtype, out_dtype;
-    lam_box out;      /* of the last operation's output, or of the input if there is none */
-    int64_t grain[2]; /* the sink's */
+    lam_box out;                    /* of the last operation's output, or of the input if there is none */
+    int64_t grain[2];               /* the sink's */
+    bool swaps_input, swaps_output; /* the source or the sink has y and z exchanged; then there is no grain */
 } lam_goal;
 
 static inline bool lam_goal_uses_fft(const lam_goal *goal)
@@ -21,21 +22,41 @@ static inline bool lam_goal_uses_fft(const lam_goal *goal)
     return uses_fft;
 }
 
+/* Whether the last bits depend on the device. */
+static inline bool lam_goal_varies(const lam_goal *goal)
+{
+    bool varies = lam_goal_uses_fft(goal);
+    for (int i = 0; i < goal->count; i++)
+        varies = varies || goal->ops[i]->varies;
+    return varies;
+}
+
 typedef enum lam_keep {
     LAM_KEEP_OUTPUT,
     LAM_KEEP_MEMORY,
     LAM_KEEP_FILE,
 } lam_keep;
 
+static inline lam_keep lam_budget_keep(const lam_budget *budget, int64_t bytes)
+{
+    return bytes <= budget->spill_bytes ? LAM_KEEP_MEMORY : LAM_KEEP_FILE;
+}
+
 typedef struct lam_sweep {
     lam_chain chain;
     lam_tiling tiling;
-    lam_op *part; /* owned: the chain's only operation, where that is a part of one */
+    lam_op *part; /* owned: the chain's last operation, where that is a part of one */
     const lam_op *whole;
     int part_index, parts;
     lam_keep keep;
     int64_t keep_bytes; /* unless it is the output */
 } lam_sweep;
+
+/* Whether the sweep carries on the sums of the one before, and reads what that one read. */
+static inline bool lam_sweep_resumes(const lam_sweep *sweep)
+{
+    return sweep->part && sweep->part->type->accumulates && sweep->part_index > 0;
+}
 
 typedef struct lam_plan {
     lam_sweep *sweeps;

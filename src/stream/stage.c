@@ -102,6 +102,7 @@ static lam_status launch_stage(lam_queue *queue, const lam_kernel *kernel, const
         .dtype = stage->must_fit_u8 ? VOXEL_U8_IN_U16 : (int32_t)stage->dtype,
         .keeps_nonfinite = stage->keeps_nonfinite,
         .keep_bits = stage->keep_bits,
+        .is_swapped = stage->is_swapped,
         .runs = (uint32_t)runs,
         .runs_a_row = (uint32_t)runs_a_row,
     };

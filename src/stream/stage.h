@@ -13,6 +13,7 @@ typedef struct lam_stage {
     lam_dtype dtype;
     lam_window window;
     lam_box box;
+    bool is_swapped; /* staging has y and z exchanged */
     bool keeps_nonfinite;
     bool must_fit_u8; /* although `dtype` is u16 */
     int keep_bits;    /* that packing rounds to; 0 for all */

@@ -23,6 +23,7 @@ typedef struct stage_params {
     int32_t dtype;
     int32_t keeps_nonfinite; /* else it is a fault, and becomes zero */
     int32_t keep_bits;
+    int32_t is_swapped; /* staging has y and z exchanged */
     uint32_t runs, runs_a_row;
 } stage_params;
 
@@ -34,11 +35,13 @@ typedef struct stage_run {
 
 LAM_INLINE stage_run stage_find_run(const stage_params *p, uint32_t index)
 {
-    const uint32_t width = p->box.x1 - p->box.x0, height = p->box.y1 - p->box.y0, channels = p->view.channels;
+    const uint32_t width = p->box.x1 - p->box.x0, channels = p->view.channels;
+    const uint32_t height = p->is_swapped ? p->box.z1 - p->box.z0 : p->box.y1 - p->box.y0;
     const uint32_t row = index / p->runs_a_row, x = index % p->runs_a_row * STAGE_RUN, plane = row / height;
+    const int32_t inner = (int32_t)(row % height), outer = (int32_t)(plane / channels);
     stage_run run;
-    run.window = lam_view_offset(p->view, p->box.x0 + (int32_t)x, p->box.y0 + (int32_t)(row % height),
-                                 p->box.z0 + (int32_t)(plane / channels)) +
+    run.window = lam_view_offset(p->view, p->box.x0 + (int32_t)x, p->box.y0 + (p->is_swapped ? outer : inner),
+                                 p->box.z0 + (p->is_swapped ? inner : outer)) +
                  plane % channels * lam_view_plane(p->view);
     run.staging = row * width + x;
     run.length = index >= p->runs ? 0 : width - x < STAGE_RUN ? (int32_t)(width - x) : STAGE_RUN;

@@ -32,9 +32,14 @@ typedef struct cut {
     int64_t widest[LAM_MAX_OPS + 1], mean[LAM_MAX_OPS + 1];
 } cut;
 
-static int64_t axis_grain(const int64_t grain[2], int axis)
+static int64_t axis_grain(const lam_chain *chain, const int64_t grain[2], int axis)
 {
-    return axis == LAM_X ? lam_round_up(LAM_VIEW_ALIGN, grain[LAM_X]) : axis == LAM_Y ? grain[LAM_Y] : 1;
+    if (axis != LAM_Z)
+        return axis == LAM_X ? lam_round_up(LAM_VIEW_ALIGN, grain[LAM_X]) : grain[LAM_Y];
+    int64_t planes = 1;
+    for (int i = 0; i < chain->count; i++)
+        planes = lam_max(planes, chain->ops[i]->plane_grain);
+    return planes;
 }
 
 /* With the other two axes left whole, what a slice needs bounds what any unit inside it needs. */
@@ -60,7 +65,7 @@ static cut cut_axis(const lam_chain *chain, int axis, int64_t tile)
 static int64_t smallest_tile(const lam_chain *chain, const int64_t grain[2], int axis)
 {
     const int64_t extent = lam_box_extent(chain->region[chain->count], axis);
-    return lam_min(extent, lam_round_up(least_tile[axis], axis_grain(grain, axis)));
+    return lam_min(extent, lam_round_up(least_tile[axis], axis_grain(chain, grain, axis)));
 }
 
 /* From the whole axis down to the smallest tile, by steps of about a quarter. */
@@ -72,7 +77,7 @@ static int list_cuts(cut *cuts, const lam_chain *chain, const int64_t grain[2], 
     for (int64_t pieces = axis == LAM_X ? lam_div_up(extent, MAX_WIDTH) : 1; count < MAX_CHOICES - 1;
          pieces += lam_max(1, pieces / 3)) {
         const int64_t tile =
-            lam_min(extent, lam_round_up(lam_div_up(extent, pieces), axis_grain(grain, axis)));
+            lam_min(extent, lam_round_up(lam_div_up(extent, pieces), axis_grain(chain, grain, axis)));
         if (tile <= smallest)
             break;
         if (count == 0 || tile < cuts[count - 1].tile)
@@ -135,6 +140,12 @@ static void size_up(lam_tiling *t, const lam_chain *chain, const cut *const cuts
     for (int i = 0; i < chain->count; i++) {
         const lam_march march = lam_unit_march(&unit, i);
         t->scratch_bytes[i] = scratch_bytes(chain->ops[i], &march, budget);
+        t->operand_bytes[i] = lam_unit_operand_bytes(&unit, chain, i);
+        t->device_bytes += 2 * pooled(t->operand_bytes[i]) * chain->ops[i]->operand_count;
+        can_index = can_index && t->operand_bytes[i] <= MAX_STAGING;
+        if (chain->ops[i]->operand_count)
+            t->least_chunk_bytes =
+                lam_max(t->least_chunk_bytes, cuts[LAM_X]->widest[i + 1] * (int64_t)sizeof(float));
         const lam_table *table = &chain->ops[i]->table;
         t->device_bytes += pooled(t->scratch_bytes[i]) + pooled(lam_table_bytes(table));
         t->texture_bytes += table->is_texture ? lam_table_bytes(table) : 0;
@@ -162,16 +173,25 @@ static double device_seconds(const lam_chain *chain, const lam_unit *unit, const
                                             : CPU_BYTES_PER_SECOND * budget->devices->processors);
 }
 
+static double count_seeks(const lam_unit *unit, int level, bool cuts_rows, bool is_swapped)
+{
+    const double planes = (double)lam_box_extent(unit->box[level], LAM_Z) * unit->view[level].channels;
+    const double rows = unit->view[level].rows;
+    return cuts_rows    ? planes * rows
+           : is_swapped ? ceil(planes / (double)unit->stride[level]) * rows
+                        : planes;
+}
+
 static double host_seconds(const lam_chain *chain, const lam_unit *unit, bool cuts_rows,
                            const lam_budget *budget)
 {
     const double threads = fmax(1, (double)budget->threads / budget->workers);
-    const double bytes = level_bytes(unit, 0, lam_dtype_bytes(chain->in_dtype)) +
-                         level_bytes(unit, chain->count, lam_dtype_bytes(chain->out_dtype));
-    double seeks = 0;
-    for (int level = 0; level <= chain->count; level += chain->count ? chain->count : 1)
-        seeks += (double)lam_box_extent(unit->box[level], LAM_Z) * unit->view[level].channels *
-                 (cuts_rows ? unit->view[level].rows : 1);
+    double bytes = level_bytes(unit, 0, lam_dtype_bytes(chain->in_dtype)) +
+                   level_bytes(unit, chain->count, lam_dtype_bytes(chain->out_dtype));
+    for (int i = 0; i < chain->count; i++)
+        bytes += level_bytes(unit, i + 1, sizeof(float)) * chain->ops[i]->operand_count;
+    const double seeks = count_seeks(unit, 0, cuts_rows, chain->swaps_input) +
+                         count_seeks(unit, chain->count, cuts_rows, chain->swaps_output);
     return bytes / fmin(threads * HOST_BYTES_PER_SECOND, BUS_BYTES_PER_SECOND) +
            seeks * ROW_SECONDS / sqrt(threads);
 }
@@ -218,12 +238,18 @@ typedef struct search {
     lam_tiling *best;
 } search;
 
+static int64_t next_stride(const search *s, int64_t stride)
+{
+    const int64_t grain = axis_grain(s->chain, s->grain, LAM_Z), next = stride + lam_max(1, stride / 3);
+    return stride < grain ? lam_min(next, grain) : lam_max(lam_round_down(next, grain), stride + grain);
+}
+
 /* Both searches return the least time that they found. */
 static double search_strides(search *s)
 {
     double least = INFINITY;
     const int64_t depth = s->cuts[LAM_Z]->tile;
-    for (int64_t stride = 1;; stride = lam_min(stride + lam_max(1, stride / 3), depth)) {
+    for (int64_t stride = 1;; stride = lam_min(next_stride(s, stride), depth)) {
         lam_tiling t;
         size_up(&t, s->chain, s->cuts, stride, s->grain, s->budget);
         if (t.device_bytes > s->budget->device_bytes)

@@ -11,7 +11,8 @@
 typedef struct mover {
     lam_worker *worker;
     const lam_transfer *transfer;
-    lam_chunks in, out;
+    lam_chunks in[LAM_MAX_INFLOWS], out;
+    int64_t in_count;
 } mover;
 
 static lam_span chunk_span(lam_span staging, const lam_chunks *chunks, lam_box box, lam_dtype dtype)
@@ -48,13 +49,16 @@ static lam_status cross_bus(const mover *m, lam_queue *queue, lam_span to, lam_s
 
 static lam_status move_in(const mover *m, int64_t index, lam_track track, lam_error *err)
 {
-    const lam_transfer *t = m->transfer;
-    const lam_box box = lam_chunk_box(&m->in, index);
-    const lam_span staged = chunk_span(t->to_device, &m->in, box, t->source->volume.dtype);
+    const lam_inflow *flow = m->transfer->in;
+    const lam_chunks *chunks = m->in;
+    for (; index >= chunks->count; flow++, chunks++)
+        index -= chunks->count;
+    const lam_box box = lam_chunk_box(chunks, index);
+    const lam_span staged = chunk_span(flow->staging, chunks, box, flow->source->volume.dtype);
     const lam_span host = host_span(m->worker, track.lane, staged);
     double clock = lam_host_seconds();
 
-    LAM_TRY(lam_source_read(t->source, box, lam_span_host(host, LAM_WRITE), err));
+    LAM_TRY(lam_source_read(flow->source, box, lam_span_host(host, LAM_WRITE), err));
     lam_trace_lap(track, "read", &clock);
     return cross_bus(m, m->worker->upload, staged, host, track, &clock, err);
 }
@@ -82,8 +86,8 @@ static lam_status move_chunk(void *context, int64_t index, int lane, lam_error *
 
     lam_track track = m->transfer->track;
     track.lane = lane;
-    const int64_t total = m->in.count + m->out.count, ins_before = index * m->in.count / total;
-    if ((index + 1) * m->in.count / total > ins_before)
+    const int64_t total = m->in_count + m->out.count, ins_before = index * m->in_count / total;
+    if ((index + 1) * m->in_count / total > ins_before)
         return move_in(m, ins_before, track, err);
     return move_out(m, index - ins_before, track, err);
 }
@@ -98,8 +102,10 @@ static lam_chunks cut_up(const mover *m, lam_box box, lam_dtype dtype, int64_t g
 lam_status lam_transfer_run(lam_worker *worker, const lam_transfer *transfer, lam_error *err)
 {
     mover m = {worker, transfer};
-    if (transfer->source)
-        m.in = cut_up(&m, transfer->in, transfer->source->volume.dtype, 1);
+    for (int i = 0; i < transfer->in_count; i++) {
+        m.in[i] = cut_up(&m, transfer->in[i].box, transfer->in[i].source->volume.dtype, 1);
+        m.in_count += m.in[i].count;
+    }
     m.out = cut_up(&m, transfer->out, transfer->sink->volume.dtype, transfer->sink->grain[LAM_Y]);
-    return lam_team_run(worker->team, m.in.count + m.out.count, move_chunk, &m, err);
+    return lam_team_run(worker->team, m.in_count + m.out.count, move_chunk, &m, err);
 }

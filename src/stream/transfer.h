@@ -7,11 +7,22 @@
 #include "io/source.h"
 #include "stream/worker.h"
 
-typedef struct lam_transfer {
+/* Boxes are in the source's or the sink's coordinates, and may be empty. No queued work may be using the
+ * staging. */
+typedef struct lam_inflow {
     lam_source *source;
+    lam_box box;
+    lam_span staging;
+} lam_inflow;
+
+#define LAM_MAX_INFLOWS (1 + LAM_MAX_OPS * LAM_MAX_OPERANDS)
+
+typedef struct lam_transfer {
+    lam_inflow in[LAM_MAX_INFLOWS];
+    int in_count;
     lam_sink *sink;
-    lam_box in, out;                 /* in the source's and the sink's coordinates; either may be empty */
-    lam_span to_device, from_device; /* staging, which no queued work may be using */
+    lam_box out;
+    lam_span from_device;
     int64_t chunk_bytes;
     lam_deadline deadline;
     lam_track track;

@@ -46,13 +46,17 @@ lam_status lam_worker_send_table(lam_worker *worker, int index, const lam_table 
                                  lam_texture **texture, lam_error *err)
 {
     *texture = NULL;
-    drop_table(worker, index);
     if (!table->values)
         return LAM_OK;
 
+    /* Pinning takes longer than one of a solver's small passes, so the memory serves again where it can. */
     const int64_t bytes = lam_table_bytes(table);
-    LAM_TRY(lam_buffer_create(worker->device, LAM_MEMORY_PINNED, bytes, &worker->tables[index].pinned, err));
-    const lam_span pinned = lam_buffer_span(worker->tables[index].pinned);
+    lam_buffer **held = &worker->tables[index].pinned;
+    if (!*held || worker->tables[index].texture || lam_buffer_span(*held).bytes < bytes) {
+        drop_table(worker, index);
+        LAM_TRY(lam_buffer_create(worker->device, LAM_MEMORY_PINNED, bytes, held, err));
+    }
+    const lam_span pinned = lam_span_part(lam_buffer_span(*held), 0, bytes);
     memcpy(lam_span_host(pinned, LAM_WRITE), table->values, bytes);
     LAM_TRY(lam_queue_copy(worker->compute, lam_span_part(span, 0, bytes), pinned, err));
 
@@ -83,6 +87,7 @@ void lam_worker_close(lam_worker *worker)
     lam_buffer_destroy(worker->ring);
     lam_buffer_destroy(worker->faults);
     lam_pool_destroy(worker->pool);
+    lam_pool_destroy(worker->shelf);
     lam_device_close(worker->device);
     *worker = (lam_worker){0};
 }

@@ -13,6 +13,7 @@ typedef struct lam_worker {
     lam_event *began[2], *ended[2]; /* a stride's kernels; strides take turns at the pairs */
     lam_buffer *faults;             /* pinned; a lam_faults for each turn */
     lam_pool *pool;
+    lam_pool *shelf; /* NULL unless a solver keeps its stashes on the device */
     struct {
         lam_buffer *pinned;
         lam_texture *texture;

@@ -81,11 +81,7 @@ static lam_status choose_weight(struct denoise *d, const lam_findings *findings,
         d->weight = ((double)findings->highest - findings->lowest) / d->lambda;
     } else if (isnan(d->weight)) {
         LAM_TRY(lam_noise_estimate(&d->op.inquiry, findings->voxels, axes, &d->noise, err));
-        /* Cut to the digits that are printed, so that giving them as --weight repeats the run. */
-        char digits[32];
-        const char *end;
-        lam_format(digits, sizeof digits, "%.3e", weight_per_sigma(d->op.in.size, axes) * d->noise);
-        d->weight = lam_strtod(digits, &end);
+        d->weight = lam_round_digits(weight_per_sigma(d->op.in.size, axes) * d->noise, 4);
         if (d->weight == 0)
             lam_notice(&findings->notices,
                        "denoise: found no noise, so nothing is smoothed; set --weight to smooth anyway");

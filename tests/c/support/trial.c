@@ -99,12 +99,14 @@ lam_job *trial_job(lam_context *context, const char *chain, const lam_array *inp
 void trial_shapes(const lam_job *job, int64_t size[3], const lam_box *out, lam_box *need)
 {
     lam_error err;
+    const lam_scene scene = {&(lam_source_params){0}, .threads = 1, .stop = &(atomic_bool){false}};
     lam_op *ops[LAM_MAX_OPS];
     int count = 0;
     lam_volume volume = {0};
     memcpy(volume.size, job->input.array.size, sizeof volume.size);
     for (; count < job->step_count; count++) {
         ops[count] = lam_op_copy(job->steps[count].op);
+        ops[count]->scene = &scene;
         assert_ok(lam_op_prepare(ops[count], &volume, &err));
         volume = ops[count]->out;
     }
@@ -150,9 +152,9 @@ lam_array trial_run_ops(lam_context *context, lam_op **ops, int count, const lam
     lam_sink *sink;
     assert_ok(lam_sink_create_array(&output, &sink, &err));
     assert_ok(lam_context_start(context, &goal, &run, &err));
-    assert_ok(lam_run_measure(&run, ops, count, &err));
+    assert_ok(lam_run_measure(&run, &goal, ops, &err));
     assert_ok(lam_plan_create(&plan, &goal, &run.budget, &err));
-    assert_ok(lam_run_plan(&run, &plan, sink, &err));
+    assert_ok(lam_run_plan(&run, &plan, run.input, sink, &err));
     assert_ok(lam_sink_commit(sink, &err));
 
     lam_sink_close(sink, false);

@@ -29,7 +29,7 @@ typedef struct adjoint_params {
     int32_t x_blocks, y_blocks;
 } adjoint_params;
 
-LAM_INLINE float adjoint_dot(RAY_GLOBAL const float *row, ray_vector at)
+LAM_INLINE float adjoint_dot(const float *row, ray_vector at)
 {
     return lam_fma(row[2], at.z, lam_fma(row[1], at.y, lam_fma(row[0], at.x, row[3])));
 }
@@ -78,8 +78,8 @@ LAM_INLINE int32_t adjoint_offset(const adjoint_params *p, int32_t column, int32
 }
 
 /* Each of a voxel's two weights comes multiplied by way.along, which saves a division for every ray. */
-LAM_INLINE float adjoint_packed(const adjoint_params *p, RAY_GLOBAL const ray_view *view, int32_t column,
-                                int32_t row, float value)
+LAM_INLINE float adjoint_packed(const adjoint_params *p, const ray_view *view, int32_t column, int32_t row,
+                                float value)
 {
     const ray_vector direction =
         ray_vector_at(view->way, (float)(column - p->centre.column), (float)(row - p->centre.row));
@@ -114,7 +114,7 @@ typedef struct adjoint_spot {
     float doubt;     /* how far the ways of the rays that it meets can differ from its own */
 } adjoint_spot;
 
-LAM_INLINE adjoint_spot adjoint_spot_of(RAY_GLOBAL const ray_view *view, ray_vector at)
+LAM_INLINE adjoint_spot adjoint_spot_of(const ray_view *view, ray_vector at)
 {
     adjoint_spot spot;
     spot.w = adjoint_dot(view->matrix[2], at);
@@ -142,14 +142,14 @@ typedef struct adjoint_patch {
     float per_column[2], per_row[2];
 } adjoint_patch;
 
-LAM_INLINE float adjoint_radius(RAY_GLOBAL const ray_view *view, int line, float middle, int32_t axis)
+LAM_INLINE float adjoint_radius(const ray_view *view, int line, float middle, int32_t axis)
 {
     const int a = axis == 0 ? 1 : 0, b = axis == 2 ? 1 : 2;
     return ray_abs(lam_fma(-middle, view->matrix[2][a], view->matrix[line][a])) +
            ray_abs(lam_fma(-middle, view->matrix[2][b], view->matrix[line][b]));
 }
 
-LAM_INLINE adjoint_patch adjoint_patch_of(const adjoint_params *p, RAY_GLOBAL const ray_view *view,
+LAM_INLINE adjoint_patch adjoint_patch_of(const adjoint_params *p, const ray_view *view,
                                           const adjoint_spot *spot, int32_t axis)
 {
     adjoint_patch patch;
@@ -167,8 +167,8 @@ LAM_INLINE adjoint_patch adjoint_patch_of(const adjoint_params *p, RAY_GLOBAL co
     return patch;
 }
 
-LAM_INLINE float adjoint_weight(RAY_GLOBAL const ray_view *view, const adjoint_spot *spot,
-                                const adjoint_patch *patch, int32_t axis, float column, float row)
+LAM_INLINE float adjoint_weight(const ray_view *view, const adjoint_spot *spot, const adjoint_patch *patch,
+                                int32_t axis, float column, float row)
 {
     const float along = ray_abs(ray_at(view->way[axis], column, row));
     const float c = column - spot->column, r = row - spot->row;
@@ -178,10 +178,10 @@ LAM_INLINE float adjoint_weight(RAY_GLOBAL const ray_view *view, const adjoint_s
 
 /* ---- Upright scans: a run of voxels along z meets the same columns, with the same weights ---- */
 
-LAM_INLINE adjoint_range adjoint_upright_columns(const adjoint_params *p, RAY_GLOBAL const ray_view *view,
-                                                 float x, float y)
+LAM_INLINE adjoint_range adjoint_upright_columns(const adjoint_params *p, const ray_view *view, float x,
+                                                 float y)
 {
-    RAY_GLOBAL const float *m = view->matrix[0], *depth = view->matrix[2];
+    const float *m = view->matrix[0], *depth = view->matrix[2];
     const float w = lam_fma(depth[1], y, lam_fma(depth[0], x, depth[3]));
     const float column = lam_fma(m[1], y, lam_fma(m[0], x, m[3])) * ray_inverse(w);
     const float radius =
@@ -196,7 +196,7 @@ typedef struct adjoint_comb {
     float row, per_plane; /* at the run's first voxel, and from one to the next */
 } adjoint_comb;
 
-LAM_INLINE adjoint_comb adjoint_comb_of(RAY_GLOBAL const ray_view *view, ray_vector at, float column)
+LAM_INLINE adjoint_comb adjoint_comb_of(const ray_view *view, ray_vector at, float column)
 {
     const float way_x = lam_fma(column, view->way[0].per_column, view->way[0].origin);
     const float way_y = lam_fma(column, view->way[1].per_column, view->way[1].origin);
@@ -226,7 +226,7 @@ LAM_INLINE void adjoint_add_tap(float *sums, int count, RAY_GLOBAL const float *
 {
     const float middle = 0.5F * (float)(taps - 1), from_middle = (float)tap - middle;
     const float slope = comb.weight * comb.spacing, peak = lam_fma(-slope, ray_abs(from_middle), comb.weight);
-    const float start = comb.row - middle;
+    const float start = comb.row + (from_middle - (float)tap); /* less `middle`, but not to be hoisted */
     RAY_LANES(i, count)
     {
         const float position = lam_fma((float)i, comb.per_plane, start), nearest = position + RAY_MAGIC;
@@ -247,8 +247,8 @@ LAM_INLINE void adjoint_add_tap(float *sums, int count, RAY_GLOBAL const float *
 
 /* Adds one view to the `count` voxels from `at` upwards, which must start at a multiple of `count`. */
 LAM_INLINE void adjoint_add_upright(float *sums, int count, const adjoint_params *p,
-                                    RAY_GLOBAL const float *packed, RAY_GLOBAL const ray_view *view,
-                                    ray_vector at, int32_t strip_bits)
+                                    RAY_GLOBAL const float *packed, const ray_view *view, ray_vector at,
+                                    int32_t strip_bits)
 {
     const int32_t lo = p->held.z0 - p->centre.row, hi = p->held.z1 - p->centre.row;
     const adjoint_range columns = adjoint_upright_columns(p, view, at.x, at.y);
@@ -279,7 +279,7 @@ LAM_INLINE void adjoint_add_upright(float *sums, int count, const adjoint_params
 
 /* ---- Slices: a view is a line of pixels, and every voxel meets as many of them ---- */
 
-LAM_INLINE int32_t adjoint_slices_taps(RAY_GLOBAL const ray_view *view, float *spacing)
+LAM_INLINE int32_t adjoint_slices_taps(const ray_view *view, float *spacing)
 {
     const float radius = lam_fmax(ray_abs(view->matrix[0][0]), ray_abs(view->matrix[0][1]));
     *spacing = ray_inverse(radius);
@@ -287,9 +287,9 @@ LAM_INLINE int32_t adjoint_slices_taps(RAY_GLOBAL const ray_view *view, float *s
 }
 
 /* The column from which a voxel's taps count, and the weight of each. */
-LAM_INLINE ray_cell adjoint_slices_cell(RAY_GLOBAL const ray_view *view, int32_t taps, float x, float y)
+LAM_INLINE ray_cell adjoint_slices_cell(const ray_view *view, int32_t taps, float x, float y)
 {
-    RAY_GLOBAL const float *m = view->matrix[0];
+    const float *m = view->matrix[0];
     return ray_cell_of(lam_fma(m[0], x, lam_fma(m[1], y, m[3] - 0.5F * (float)(taps - 2))));
 }
 

@@ -193,7 +193,7 @@ static int64_t lay_out(project_params *p, const struct project *project, int64_t
     p->width = (int32_t)project->rays.op.in.size[LAM_X] + 2;
     p->height = (int32_t)(project->y1 + 1 - project->y0);
     p->pitch = (int32_t)(is_slices(project) ? RAY_BRICK : lam_round_up(depth + 2, 4));
-    p->brick_floats = is_slices(project) ? (int64_t)p->width * p->height * RAY_BRICK : RAY_BRICK;
+    p->brick_floats = (int32_t)(is_slices(project) ? (int64_t)p->width * p->height * RAY_BRICK : RAY_BRICK);
     return lam_div_up(is_slices(project) ? rows : p->pitch, RAY_BRICK);
 }
 
@@ -204,10 +204,8 @@ static int64_t project_scratch(const lam_op *op, const lam_march *march, const l
     project_params p;
     const int64_t bricks = lay_out(&p, project, lam_min(march->stride, lam_box_extent(march->out, LAM_ROW)),
                                    lam_rays_depth(&project->rays, march));
-    const int64_t floats = (int64_t)p.width * p.height * p.pitch;
-    if (floats > LAM_RAYS_MAX_FLOATS)
-        return LAM_RAYS_TOO_BIG;
-    return floats * (is_slices(project) ? bricks : 1) * (int64_t)sizeof(float);
+    const int64_t floats = (int64_t)p.width * p.height * p.pitch * (is_slices(project) ? bricks : 1);
+    return floats > LAM_RAYS_MAX_FLOATS ? LAM_RAYS_TOO_BIG : floats * (int64_t)sizeof(float);
 }
 
 /* Of one ray, in this part. */

@@ -18,7 +18,7 @@ typedef struct project_params {
     lam_region held;  /* the voxels that may be read */
     lam_region cells; /* a ray takes the steps whose lower corner is here; the upper ends are packed too */
     int32_t width, height, pitch; /* of what is packed; the last is along z */
-    int64_t brick_floats;         /* from one brick to the next */
+    int32_t brick_floats;         /* from one brick to the next */
 
     ray_sums sums;
     int32_t first_view, end_view;
@@ -96,12 +96,12 @@ LAM_INLINE void project_clip(project_path *path, int minor, int32_t lo, int32_t 
     path->end = project_crossing(at, slope, slope >= 0.0F ? hi : lo, path->first, path->end);
 }
 
-LAM_INLINE project_path project_path_of(const project_params *p, RAY_GLOBAL const ray_view *view,
-                                        int32_t column, int32_t row, bool is_slices)
+LAM_INLINE project_path project_path_of(const project_params *p, const ray_view *view, int32_t column,
+                                        int32_t row, bool is_slices)
 {
     const float c = (float)(column - p->centre.column), r = (float)(row - p->centre.row);
     const ray_vector direction = ray_vector_at(view->way, c, r);
-    const int32_t axis = ray_main_axis(direction);
+    const int32_t axis = ray_main_axis(direction) & (is_slices ? 1 : 3);
     const ray_parts way = ray_parts_of(direction, axis);
     const ray_parts point = ray_parts_of(ray_vector_at(view->point, c, r), axis);
     const bool is_reversed = (way.along < 0.0F) != (direction.y < 0.0F);

@@ -112,7 +112,7 @@ typedef struct ray_vector {
     float x, y, z;
 } ray_vector;
 
-LAM_INLINE ray_vector ray_vector_at(RAY_GLOBAL const ray_field *fields, float column, float row)
+LAM_INLINE ray_vector ray_vector_at(const ray_field *fields, float column, float row)
 {
     const ray_vector v = {ray_at(fields[0], column, row), ray_at(fields[1], column, row),
                           ray_at(fields[2], column, row)};

@@ -85,7 +85,10 @@ static int make_ops(lam_op *ops[3], const scan *s)
         .flat_count = is_constant ? 1 : (int)random_between(&seed, 1, FLATS),
         .zingers = LAM_ZINGERS_DEFAULT,
     });
-    return 1;
+    const double axis = (double)s->counts.size[LAM_COLUMN] * random_unit(&seed);
+    const int width = (int)random_between(&seed, 1, random_bits(&seed) % 4 ? 6 : LAM_RINGS_MOST_WIDTH);
+    ops[1] = lam_rings_create(&(lam_rings_params){width, {random_bits(&seed) % 4 ? axis : NAN, axis + 2}});
+    return 2;
 }
 
 /* ---- Splits ---- */

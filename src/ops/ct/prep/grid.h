@@ -16,9 +16,23 @@ static inline prep_grid lam_prep_grid(lam_box box, int64_t height, const lam_dev
                        (int32_t)lam_div_up(lam_box_extent(box, LAM_Y), height)};
 }
 
-static inline int64_t lam_prep_blocks(const prep_grid *grid)
+/* Launches a block for each tile. `params` starts with a prep_grid. The spans are the call's input, its output,
+ * its scratch and its table. */
+static inline lam_status lam_prep_launch(const lam_call *call, const lam_kernel *kernel, const void *params,
+                                         size_t params_bytes, lam_error *err)
 {
-    return (int64_t)grid->across * grid->down * (grid->box.z1 - grid->box.z0);
+    const prep_grid *grid = params;
+    const lam_launch launch = {
+        .kernel = kernel,
+        .blocks = (int64_t)grid->across * grid->down * (grid->box.z1 - grid->box.z0),
+        .params = params,
+        .params_bytes = params_bytes,
+        .args = {{call->input.span, LAM_READ},
+                 {call->output.span, LAM_WRITE},
+                 {call->scratch.bytes ? call->scratch : (lam_span){0}, LAM_READ | LAM_WRITE},
+                 {call->table.bytes ? call->table : (lam_span){0}, LAM_READ}},
+    };
+    return lam_queue_launch(call->queue, &launch, err);
 }
 
 #endif

@@ -20,7 +20,7 @@ LAM_INLINE void normalize_block(const lam_block *block)
 {
     const normalize_params p =
         *(const normalize_params *)block->params; /* a copy, which no store can alias */
-    const normalize_scan s = {block->params, block->spans[0], block->spans[2]};
+    const normalize_scan s = {block->params, block->spans[0], block->spans[3]};
     const lam_region tile = prep_tile(&p.grid, (uint32_t)block->index);
     const int32_t x0 = tile.x0, row = tile.z0;
 
@@ -90,13 +90,7 @@ static lam_status normalize_run(const lam_op *op, const lam_call *call, lam_erro
         .quantum = is_whole || n->fields.level >= LEAST_COUNTED_LEVEL ? 1.0F : 0.0F,
         .zingers = (float)n->params.zingers,
     };
-    const lam_launch launch = {
-        &kernel,
-        lam_prep_blocks(&p.grid),
-        &p,
-        sizeof p,
-        {{call->input.span, LAM_READ}, {call->output.span, LAM_WRITE}, {call->table, LAM_READ}}};
-    return lam_queue_launch(call->queue, &launch, err);
+    return lam_prep_launch(call, &kernel, &p, sizeof p, err);
 }
 
 static bool normalize_report(const lam_op *op, json_t *step)

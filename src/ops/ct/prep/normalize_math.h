@@ -11,7 +11,7 @@
 #define NORMALIZE_SUSPECT 1e30F  /* no line integral has this value */
 #define NORMALIZE_BRIGHTEST 1e6F /* of transmissions */
 
-/* Span 0 is the input, 1 the output and 2 the table. That holds for each view the flat before it and the
+/* The table holds for each view the flat before it and the
  * weight of the next. Then come the lines of each row: the dark, and each flat's beam, which is the flat less
  * the dark.
  *

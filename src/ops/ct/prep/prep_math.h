@@ -5,9 +5,16 @@
 
 #include "gpu/view.h"
 
-#ifndef LAM_GLOBAL
+/* A GPU's thread takes one column, and has arrays only where their loops are unrolled. A CPU's takes a vector of
+ * columns. */
+#ifdef LAM_GLOBAL
+#define PREP_LANES 1
+#define PREP_EACH_LANE(lane) LAM_UNROLLED (lane, 1)
+#else
+#define PREP_LANES 32
+#define PREP_EACH_LANE(lane) _Pragma("omp simd") for (int lane = 0; lane < PREP_LANES; lane++)
 #define LAM_GLOBAL
-#define LAM_UNROLLED(index, count) _Pragma("GCC unroll 16") for (int index = 0; index < (count); index++)
+#define LAM_UNROLLED(index, count) _Pragma("GCC unroll 1") for (int index = 0; index < (count); index++)
 #endif
 
 #define PREP_THREADS 128

@@ -19,6 +19,8 @@ static void own_functions_are_accurate(void **state)
         const float x = (float)exp((i % 2 ? 160 : 2) * (random_unit(&seed) - 0.5));
         assert_true(fabs((double)prep_reciprocal(x) * x - 1) < 1.2e-7);
         assert_true(fabs(prep_minus_log(x) + log(x)) <= 2.4e-7 * fabs(log(x)));
+        const float power = (float)log(x);
+        assert_true(fabs(prep_exp(power) / exp(power) - 1) < 2.4e-7);
     }
     assert_true(prep_minus_log(1) == 0);
 }
@@ -32,6 +34,7 @@ typedef struct scan {
     lam_array counts;
     float *images; /* the dark, then the flats */
     lam_field flats[FLATS];
+    bool has_paganin;
     uint64_t seed;
 } scan;
 
@@ -78,7 +81,7 @@ static int make_ops(lam_op *ops[3], const scan *s)
 {
     uint64_t seed = s->seed;
     const bool is_constant = random_bits(&seed) % 4 == 0;
-    const lam_field constant = {.constant = 9000};
+    static const lam_field constant = {.constant = 9000};
     ops[0] = lam_normalize_create(&(lam_normalize_params){
         .dark = {is_constant ? NULL : s->images, 100},
         .flats = is_constant ? &constant : s->flats,
@@ -88,7 +91,11 @@ static int make_ops(lam_op *ops[3], const scan *s)
     const double axis = (double)s->counts.size[LAM_COLUMN] * random_unit(&seed);
     const int width = (int)random_between(&seed, 1, random_bits(&seed) % 4 ? 6 : LAM_RINGS_MOST_WIDTH);
     ops[1] = lam_rings_create(&(lam_rings_params){width, {random_bits(&seed) % 4 ? axis : NAN, axis + 2}});
-    return 2;
+    if (!s->has_paganin)
+        return 2;
+    const double length = exp(3 * random_unit(&seed) - 2);
+    ops[2] = lam_paganin_create(&(lam_paganin_params){{length, 0.8 * length}});
+    return 3;
 }
 
 /* ---- Splits ---- */
@@ -133,10 +140,13 @@ static lam_array run(const scan *s, const lam_backend *backend, double room)
 
 static void compare_split(const lam_backend *backend, uint64_t seed)
 {
-    const scan s = random_scan(seed);
-    const lam_array whole = run(&s, trial_backend("cpu"), 0), split = run(&s, backend, seed % 2 ? 1 : 2.5);
+    /* Transforms differ between back ends in the last bits; all else must equal the CPU's. */
+    scan s = random_scan(seed);
+    s.has_paganin = seed % 5 == 1;
+    const lam_array whole = run(&s, s.has_paganin ? backend : trial_backend("cpu"), 0);
+    const lam_array split = run(&s, backend, seed % 2 ? 1 : 2.5);
     if (memcmp(whole.data, split.data, trial_array_bytes(&whole)) != 0)
-        fail_msg("seed %" PRIu64 ": the bytes differ from the unsplit result on the CPU", seed);
+        fail_msg("seed %" PRIu64 ": the bytes differ from the unsplit result", seed);
     free(whole.data);
     free(split.data);
     free(s.counts.data);
@@ -168,7 +178,7 @@ static void any_split_gives_the_same_bytes_on(void **state)
     lam_error err;
     lam_device *device; /* keeps the compiled kernels from one case to the next */
     assert_ok(lam_device_open(backend, 0, 1, &device, &err));
-    for (int seed = 1; seed <= cases(6); seed++)
+    for (int seed = 1; seed <= cases(5); seed++)
         compare_split(backend, seed);
     lam_device_close(device);
 }

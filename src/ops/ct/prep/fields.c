@@ -191,7 +191,7 @@ lam_status lam_fields_make(lam_fields *fields, const lam_normalize_params *param
     fields->table = malloc(fields->table_floats * sizeof *fields->table);
     d.is_dead = fields->table ? calloc(d.rows * d.columns, sizeof *d.is_dead) : NULL;
     if (!d.is_dead)
-        return lam_fail(err, LAM_ERR_MEMORY, "out of memory for the flats");
+        return lam_fail_memory(err, "the flats");
 
     d.lines = fields->table + 2 * size[LAM_VIEW];
     list_blends(fields->table, params, size[LAM_VIEW]);

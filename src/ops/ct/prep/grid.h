@@ -7,6 +7,11 @@
 
 #define PREP_CPU_COLUMNS 1024
 
+/* How a CPU's kernel starts: with its tile, and a copy of its params, which no store can alias. */
+#define PREP_CPU_START(type, p, tile)            \
+    const type p = *(const type *)block->params; \
+    const lam_region tile = prep_tile(&(p).grid, (uint32_t)block->index)
+
 /* Tiles are as wide as a block's threads, or on a CPU PREP_CPU_COLUMNS. */
 static inline prep_grid lam_prep_grid(lam_box box, int64_t height, const lam_device_info *device)
 {
@@ -16,8 +21,8 @@ static inline prep_grid lam_prep_grid(lam_box box, int64_t height, const lam_dev
                        (int32_t)lam_div_up(lam_box_extent(box, LAM_Y), height)};
 }
 
-/* Launches a block for each tile. `params` starts with a prep_grid. The spans are the call's input, its output,
- * its scratch and its table. */
+/* Launches a block for each tile. `params` starts with a prep_grid. The spans are the call's input, its
+ * output, its scratch and its table. */
 static inline lam_status lam_prep_launch(const lam_call *call, const lam_kernel *kernel, const void *params,
                                          size_t params_bytes, lam_error *err)
 {

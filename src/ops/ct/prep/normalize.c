@@ -18,10 +18,8 @@ struct normalize {
 
 LAM_INLINE void normalize_block(const lam_block *block)
 {
-    const normalize_params p =
-        *(const normalize_params *)block->params; /* a copy, which no store can alias */
+    PREP_CPU_START(normalize_params, p, tile);
     const normalize_scan s = {block->params, block->spans[0], block->spans[3]};
-    const lam_region tile = prep_tile(&p.grid, (uint32_t)block->index);
     const int32_t x0 = tile.x0, row = tile.z0;
 
     for (int32_t view = tile.y0; view < tile.y1; view++) {

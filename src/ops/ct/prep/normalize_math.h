@@ -120,7 +120,7 @@ LAM_INLINE void normalize_look_around(normalize_around *n, normalize_scan s, int
     }
 }
 
-/* Of the neighbours above zero, the upper one where there are two; 0 if there is none. */
+/* Of the neighbours above zero, the upper one where there are two. */
 LAM_INLINE float normalize_median(const normalize_around *n)
 {
     float median = 0.0F;
@@ -163,12 +163,14 @@ LAM_INLINE float normalize_mend(normalize_scan s, int32_t x, int32_t view, int32
     if (value > 0.0F && !normalize_is_zinger(s.p, &n, value, beam))
         return value;
 
+    bool is_fault = false;
     LAM_UNROLLED (i, NORMALIZE_PAIRS)
-        if (value == 0.0F && lam_fmin(n.a[i], n.b[i]) <= 0.0F)
+        if (value > 0.0F || lam_fmin(n.a[i], n.b[i]) > 0.0F)
+            is_fault = true;
+        else
             n.a[i] = n.b[i] = 0.0F;
-    const float median = normalize_median(&n);
-    return median > 0.0F ? median
-                         : normalize_transmission(lam_fmax(0.5F * s.p->quantum, s.p->faintest), beam);
+    return is_fault ? normalize_median(&n)
+                    : normalize_transmission(lam_fmax(0.5F * s.p->quantum, s.p->faintest), beam);
 }
 
 LAM_INLINE float normalize_carefully(normalize_scan s, int32_t x, int32_t view, int32_t row)

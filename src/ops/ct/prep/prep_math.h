@@ -5,8 +5,8 @@
 
 #include "gpu/view.h"
 
-/* A GPU's thread takes one column, and has arrays only where their loops are unrolled. A CPU's takes a vector of
- * columns. */
+/* A GPU's thread takes one column, and has arrays only where their loops are unrolled. A CPU's takes a vector
+ * of columns. */
 #ifdef LAM_GLOBAL
 #define PREP_LANES 1
 #define PREP_EACH_LANE(lane) LAM_UNROLLED (lane, 1)
@@ -64,6 +64,18 @@ LAM_INLINE float prep_minus_log(float x)
     return lam_fma((float)(127 - (int32_t)(shifted >> 23)), 0.693147182F, -sum);
 }
 
+/* exp(x) within 2 ulps for |x| < 87. Adding 1.5 * 2^23 rounds the power of two, and leaves it in the low
+ * bits. */
+LAM_INLINE float prep_exp(float x)
+{
+    const float shifted = lam_fma(x, 1.44269502F, 0x1.8p23F), n = shifted - 0x1.8p23F;
+    const float f = lam_fma(n, 1.90465421e-09F, lam_fma(n, -0.693147182F, x));
+    float sum =
+        lam_fma(lam_fma(lam_fma(0.00139517046F, f, 0.00836959016F), f, 0.0416661873F), f, 0.166665137F);
+    sum = lam_fma(lam_fma(lam_fma(sum, f, 0.5F), f, 1.0F), f, 1.0F);
+    return sum * lam_bits_float((lam_float_bits(shifted) << 23) + 0x3f800000U);
+}
+
 /* A box in tiles, one to a block. A tile lies in one plane. */
 typedef struct prep_grid {
     lam_region box;
@@ -83,5 +95,24 @@ LAM_INLINE lam_region prep_tile(const prep_grid *grid, uint32_t block)
     tile.z1 = tile.z0 + 1;
     return tile;
 }
+
+/* How a GPU's kernel starts: with its tile and its thread's column. */
+#define PREP_START(tile, x)                                \
+    const lam_region tile = prep_tile(&p.grid, LAM_BLOCK); \
+    const int32_t x = (tile).x0 + LAM_THREAD;              \
+    if ((x) >= (tile).x1)                                  \
+    return
+
+/* A thread loads its column in all of the tile's views before it works on any, to keep the memory busy.
+ * `value` is an expression in i, the view within the tile. */
+#define PREP_LOAD(values, views, value)                 \
+    LAM_UNROLLED (slot, views) {                        \
+        const int i = min(slot, tile.y1 - tile.y0 - 1); \
+        (values)[slot] = (value);                       \
+    }
+#define PREP_STORE(to, pitch, views, value) \
+    LAM_UNROLLED (i, views)                 \
+        if (tile.y0 + i < tile.y1)          \
+    (to)[i * (pitch)] = (value)
 
 #endif

@@ -20,14 +20,10 @@ struct rings {
 
 /* ---- On the CPU ---- */
 
-#define START()                                                          \
-    const rings_params p = *(const rings_params *)block->params;         \
-    const lam_region tile = prep_tile(&p.grid, (uint32_t)block->index); \
-    const rings_row r = rings_row_at(&p, block->spans[2], tile.z0)
-
 LAM_INLINE void bands_block(const lam_block *block)
 {
-    START();
+    PREP_CPU_START(rings_params, p, tile);
+    const rings_row r = rings_row_at(&p, block->spans[2], tile.z0);
     const int32_t band = tile.y0, count = tile.x1 - tile.x0;
     float sums[PREP_CPU_COLUMNS] = {0};
     for (int32_t view = rings_band_start(&p, band); view < rings_band_start(&p, band + 1); view++) {
@@ -41,14 +37,16 @@ LAM_INLINE void bands_block(const lam_block *block)
 
 LAM_INLINE void stage_block(const lam_block *block)
 {
-    START();
+    PREP_CPU_START(rings_params, p, tile);
+    const rings_row r = rings_row_at(&p, block->spans[2], tile.z0);
     for (int32_t x = tile.x0; x < tile.x1; x += rings_stage_lanes(p.stage))
         rings_run_stage(r, p.stage, x);
 }
 
 LAM_INLINE void apply_block(const lam_block *block)
 {
-    START();
+    PREP_CPU_START(rings_params, p, tile);
+    const rings_row r = rings_row_at(&p, block->spans[2], tile.z0);
     const int32_t count = tile.x1 - tile.x0;
     const float *offsets = rings_line(r, RINGS_OFFSET) + tile.x0;
     int32_t faults[PREP_CPU_COLUMNS], fault_count = 0;
@@ -165,7 +163,8 @@ static lam_status rings_run(const lam_op *op, const lam_call *call, lam_error *e
         const int64_t count = p.stage == RINGS_FIND_LEVEL ? RINGS_LEVEL_SAMPLES : p.columns;
         LAM_TRY(launch(call, &stage_kernel, p, lam_box_with(rows, LAM_COLUMN, 0, count), 1, err));
     }
-    return launch(call, &apply_kernel, p, call->out, call->device->runs_cpu_kernels ? CPU_VIEWS : RINGS_VIEWS, err);
+    return launch(call, &apply_kernel, p, call->out, call->device->runs_cpu_kernels ? CPU_VIEWS : RINGS_VIEWS,
+                  err);
 }
 
 lam_op *lam_rings_create(const lam_rings_params *params)

@@ -1,9 +1,9 @@
 /* Finding the stripes of one sinogram, shared by every back end.
  *
- * The sinogram is first reduced to the means of a few bands of views. A *jump* is a step from one column to the
- * next that the steps around it do not explain; boundary i lies between the columns i and i + 1. The sample's
- * edges make jumps too, but move on, so the bands seldom agree on them. Of the kinds of stripe that Vo, Atwood
- * and Drakopoulos (2018) tell apart:
+ * The sinogram is first reduced to the means of a few bands of views. A *jump* is a step from one column to
+ * the next that the steps around it do not explain; boundary i lies between the columns i and i + 1. The
+ * sample's edges make jumps too, but move on, so the bands seldom agree on them. Of the kinds of stripe that
+ * Vo, Atwood and Drakopoulos (2018) tell apart:
  *
  *   - a strong full one is an offset between jumps on which the bands agree. It is subtracted;
  *   - a partial, fluctuating or unresponsive one lies between two jumps that vary, and always cancel. Its
@@ -11,7 +11,8 @@
  *   - weak full ones are the fine detail on which the bands agree, up to the size that is usual in this row.
  *     In a scan without stripes that size is nothing, or the noise of a mean.
  *
- * Each stage is a function of one column, or of PREP_LANES from x on, which reads lines that earlier stages wrote. */
+ * Each stage is a function of one column, or of PREP_LANES from x on, which reads lines that earlier stages
+ * wrote. */
 #ifndef LAM_OPS_CT_PREP_RINGS_MATH_H
 #define LAM_OPS_CT_PREP_RINGS_MATH_H
 
@@ -39,7 +40,8 @@
 #define RINGS_JUMP (2 * RINGS_BANDS)   /* the mean of the middle half of the bands' */
 #define RINGS_AGREED (RINGS_JUMP + 1)  /* the same, or 0 unless most have its sign */
 #define RINGS_SCATTER (RINGS_JUMP + 2) /* the mean distance of the bands' jumps from RINGS_JUMP */
-#define RINGS_LASTING (RINGS_JUMP + 3) /* the same, without the two farthest: a bead that turns round there */
+#define RINGS_LASTING (RINGS_JUMP + 3) /* the same, without the two farthest: a bead that turns round there \
+                                        */
 #define RINGS_LEVEL (RINGS_JUMP + 4)   /* one number: the usual size of a jump */
 #define RINGS_BUMP (RINGS_JUMP + 5)    /* strong stripes, and whatever looks like them */
 #define RINGS_STRONG (RINGS_JUMP + 6)
@@ -144,7 +146,8 @@ LAM_INLINE float rings_jump(rings_row r, int32_t band, int32_t boundary)
 {
     LAM_GLOBAL const float *v = rings_line(r, RINGS_MEANS + band) + boundary;
     const float s0 = v[-1] - v[-2], s1 = v[0] - v[-1], step = v[1] - v[0], s3 = v[2] - v[1], s4 = v[3] - v[2];
-    const float a = lam_fmax(lam_fmin(s0, s1), lam_fmin(s3, s4)), b = lam_fmin(lam_fmax(s0, s1), lam_fmax(s3, s4));
+    const float a = lam_fmax(lam_fmin(s0, s1), lam_fmin(s3, s4)),
+                b = lam_fmin(lam_fmax(s0, s1), lam_fmax(s3, s4));
     return step - prep_clamp(step, lam_fmin(a, b), lam_fmax(a, b));
 }
 
@@ -194,8 +197,8 @@ LAM_INLINE void rings_find_level(rings_row r, int32_t index)
 
 /* ---- Strong stripes ---- */
 
-/* Walks along the profile that the agreed jumps add up to: from x, `width` columns to the right, and then from
- * x again to the left. Returns the height above x after step i, given that after the step before. */
+/* Walks along the profile that the agreed jumps add up to: from x, `width` columns to the right, and then
+ * from x again to the left. Returns the height above x after step i, given that after the step before. */
 LAM_INLINE float rings_walk(rings_row r, int32_t x, int32_t i, float height)
 {
     const int32_t width = r.p->width, way = i < width ? 1 : -1, place = x + way * (i < width ? i : i - width);
@@ -230,8 +233,8 @@ LAM_INLINE void rings_find_strong(rings_row r, int32_t x)
     rings_line(r, RINGS_BUMP)[x] = bump;
 }
 
-/* Whatever stays in one column as the sample turns is round and centred, and so shows on the other side of the
- * axis too. Off the axis that is a tube's wall, which never has two equal sides one column apart. */
+/* Whatever stays in one column as the sample turns is round and centred, and so shows on the other side of
+ * the axis too. Off the axis that is a tube's wall, which never has two equal sides one column apart. */
 LAM_INLINE bool rings_is_real(rings_row r, int32_t x)
 {
     LAM_GLOBAL const float *bumps = rings_line(r, RINGS_BUMP), *jumps = rings_line(r, RINGS_JUMP);
@@ -259,15 +262,16 @@ LAM_INLINE float rings_response(rings_row r, int32_t x)
     return sum;
 }
 
-/* Whether the columns between two boundaries are faulty. Those that do not respond need less proof. Others may
- * be a wire that wobbles on the axis, or a wall that grazes them. */
+/* Whether the columns between two boundaries are faulty. Those that do not respond need less proof. Others
+ * may be a wire that wobbles on the axis, or a wall that grazes them. */
 LAM_INLINE bool rings_is_fault(rings_row r, int32_t left, int32_t right)
 {
     LAM_GLOBAL const float *scatter = rings_line(r, RINGS_SCATTER), *jumps = rings_line(r, RINGS_JUMP);
     const float lasting = lam_fmin(rings_line(r, RINGS_LASTING)[left], rings_line(r, RINGS_LASTING)[right]);
     float sum = 0.0F, most = 0.0F;
     for (int32_t i = 1; i <= RINGS_SIDE; i++) {
-        const float before = scatter[prep_max(left - i, 0)], after = scatter[prep_min(right + i, r.p->columns - 2)];
+        const float before = scatter[prep_max(left - i, 0)],
+                    after = scatter[prep_min(right + i, r.p->columns - 2)];
         sum += before + after;
         most = lam_fmax(most, lam_fmax(before, after));
     }
@@ -276,7 +280,8 @@ LAM_INLINE bool rings_is_fault(rings_row r, int32_t left, int32_t right)
 
     float unmatched = 0.0F, response = 0.0F;
     for (int32_t band = 0; band < RINGS_BANDS; band++)
-        unmatched += prep_abs(rings_jump(r, band, left) - jumps[left] + (rings_jump(r, band, right) - jumps[right]));
+        unmatched +=
+            prep_abs(rings_jump(r, band, left) - jumps[left] + (rings_jump(r, band, right) - jumps[right]));
     for (int32_t x = left + 1; x <= right; x++)
         response = lam_fmax(response, rings_response(r, x));
 

@@ -71,8 +71,8 @@ static bool map(lam_hdf5_dataset *dataset, hid_t properties, size_t index, hid_t
         return false;
 
     if (!planes->picks) {
-        planes->picks = malloc(size[LAM_Z] * sizeof *planes->picks);
-        planes->parts = malloc(MAX_PARTS * sizeof *planes->parts);
+        planes->picks = calloc(size[LAM_Z], sizeof *planes->picks);
+        planes->parts = calloc(MAX_PARTS, sizeof *planes->parts);
         if (!planes->picks || !planes->parts)
             return false;
         for (int64_t z = 0; z < size[LAM_Z]; z++)

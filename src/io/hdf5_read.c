@@ -169,8 +169,9 @@ static int64_t place_of(const struct hdf5 *self, lam_box chunk)
     const lam_box all = lam_cells_touching(lam_box_of(dataset->volume.size), dataset->chunk).range;
     _Atomic int64_t *offset =
         &self->offsets[lam_index_in(all, lam_cells_touching(chunk, dataset->chunk).range)];
-    if (*offset)
-        return *offset;
+    const int64_t known = atomic_load(offset);
+    if (known)
+        return known;
     hsize_t start[H5S_MAX_RANK], count[H5S_MAX_RANK], bytes = 0;
     haddr_t address = HADDR_UNDEF;
     to_selection(dataset, chunk, start, count);
@@ -178,7 +179,9 @@ static int64_t place_of(const struct hdf5 *self, lam_box chunk)
     lam_h5.Dget_chunk_info_by_coord(dataset->id, start, &(unsigned){0}, &address, &bytes);
     lam_hdf5_leave();
     const bool is_whole = bytes == (hsize_t)(lam_box_voxels(chunk) * dataset->sample.bits / 8);
-    return *offset = is_whole && address && address < (haddr_t)self->file.bytes ? (int64_t)address : -1;
+    const int64_t found = is_whole && address && address < (haddr_t)self->file.bytes ? (int64_t)address : -1;
+    *offset = found;
+    return found;
 }
 
 /* For chunks that are whole rows of one plane, so that the box's part of each follows that of the last. */

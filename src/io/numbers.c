@@ -169,7 +169,7 @@ static lam_status fail_cell(const lam_sheet *sheet, lam_sheet_row row, int64_t c
 static lam_status take(const lam_sheet *sheet, int64_t column, int64_t width, bool allows_gaps,
                        lam_numbers *out, lam_error *err)
 {
-    out->values = malloc(sheet->cell_count * sizeof *out->values);
+    out->values = calloc(sheet->cell_count, sizeof *out->values);
     if (!out->values)
         return lam_fail_memory(err, "a table");
     int64_t point_line = 0, comma_line = 0;

@@ -125,7 +125,7 @@ static void blank_python(char *text)
  * negative one. */
 static char *find_brackets(char *text)
 {
-    for (char *line = text; line; line = strchr(line, '\n'), line += line != NULL) {
+    for (char *line = text; *line; line += strcspn(line, "\n"), line += *line != 0) {
         char *open = line + strcspn(line, "[(\n");
         if (comment_in(line))
             continue;
@@ -213,7 +213,7 @@ static lam_status choose_comma(const lam_sheet *sheet, bool *is_decimal, lam_err
     struct commas commas = {0};
     char heading[200] = "";
     int64_t number = 1;
-    for (const char *line = sheet->text; line; line = strchr(line, '\n'), line += line != NULL, number++) {
+    for (const char *line = sheet->text; *line; line += strcspn(line, "\n"), line += *line != 0, number++) {
         const size_t length = strcspn(line, "\n");
         if (strspn(line, NUMBER_START ",eE ") == length && strcspn(line, DIGITS) < length)
             weigh_commas(&commas, line, length, number);

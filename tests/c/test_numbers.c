@@ -56,8 +56,8 @@ static void every_spelling_gives_the_same_angles(void **state)
         "a_1.tif -60.5\na_2.tif 20\na_3.tif 20\na_4.tif 7.25\n",
         "-60.5\t100\n20\t100\n20\t100\n7.25\t100\n",
         "Proj\tAngle(deg)\r\n1:\t-060.500\r\n2:\t020.000\r\n3:\t020.000\r\n4:\t007.250\r\n",
-        "Projections\tFrames\tms\n4\t1\t500\nProjection\tAngle(deg)\tTime(s)\n"
-        "1\t-60.5\t0\n2\t20\t1.5\n3\t20\t3\n4\t7.25\t4.5\n",
+        ("Projections\tFrames\tms\n4\t1\t500\nProjection\tAngle(deg)\tTime(s)\n"
+         "1\t-60.5\t0\n2\t20\t1.5\n3\t20\t3\n4\t7.25\t4.5\n"),
         "[-60.5  20.\n  20.   7.25]\n",
         "angles = [-60.5,20,20,7.25];",
         "(-60.5, 20, 20, 7.25)",

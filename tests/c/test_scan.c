@@ -157,7 +157,7 @@ static void an_average_leaves_out_zingers(void **state)
     static float frames[7][PIXELS], means[2][PIXELS];
     for (int frame = 0; frame < 6; frame++)
         for (int i = 0; i < PIXELS; i++)
-            frames[frame][i] = (float)(1000 + i % 97 + 10 * (frame % 5) + 20 * (frame / 5));
+            frames[frame][i] = (float)(1000 + i % 97 + (frame < 5 ? 10 * frame : 20));
     frames[2][PIXELS - 1] = 60000;
     frames[5][7] = NAN;
     save_text("keys", "1 1 1 1 1 1 0");

@@ -182,8 +182,7 @@ lam_status lam_check_same_contents(const struct stat *before, const struct stat 
     if (before->st_size == now->st_size && before->st_mtim.tv_sec == now->st_mtim.tv_sec &&
         before->st_mtim.tv_nsec == now->st_mtim.tv_nsec)
         return LAM_OK;
-    return lam_fail(err, LAM_ERR_IO, "%s: changed during the run; run again once nothing is writing to it",
-                    name);
+    return lam_fail_changed(err, name);
 }
 
 lam_status lam_check_path_unchanged(const struct stat *before, const char *path, lam_error *err)

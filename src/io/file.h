@@ -63,6 +63,9 @@ lam_status lam_file_read_rows(const lam_file *file, lam_rows rows, void *to, lam
 /* Fails if the contents changed since the file was opened, or do not match their own checksum. */
 lam_status lam_file_check_unchanged(const lam_file *file, lam_error *err);
 
+#define lam_fail_changed(err, name) \
+    lam_fail(err, LAM_ERR_IO, "%s: changed during the run; run again once nothing is writing to it", name)
+
 /* Compares length and time of writing. Renaming, linking and unlinking change neither. */
 lam_status lam_check_same_contents(const struct stat *before, const struct stat *now, const char *name,
                                    lam_error *err);

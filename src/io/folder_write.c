@@ -102,7 +102,7 @@ static bool folder_can_resume(lam_output *output)
 static lam_status folder_begin(lam_output *output, lam_error *err)
 {
     (void)err;
-    lam_tiff_compose_head(&output->sink.volume, 1, ((struct folder *)output)->head);
+    lam_tiff_compose_head(&output->sink.volume, 1, output->keep_bits, ((struct folder *)output)->head);
     return LAM_OK;
 }
 

@@ -224,6 +224,9 @@ lam_status lam_hdf5_place_create(const lam_hdf5_place *place, hid_t file, const 
     }
     if (!status)
         status = create_dataset(group, part, volume, chunk, level, name, dataset, err);
+    if (!status && place->keep_bits &&
+        !add_attribute(*dataset, "keep_bits", *lam_h5.T_STD_U8LE, 0, &place->keep_bits))
+        status = lam_hdf5_fail(err, name, "create its dataset");
     lam_hdf5_drop(group);
     lam_hdf5_drop(properties);
     return status;

@@ -15,6 +15,7 @@ typedef struct lam_hdf5_place {
     bool is_nexus;                /* new groups get NeXus classes */
     bool is_occupied;             /* the existing file has a dataset there */
     bool has_company;             /* and anything else */
+    uint8_t keep_bits;            /* becomes an attribute unless 0; for the caller to set once it is found */
 } lam_hdf5_place;
 
 /* `wanted` is NULL for the default: the obvious volume of the existing file, else a usual name. `existing` is

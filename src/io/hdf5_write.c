@@ -52,6 +52,7 @@ static lam_status examine_target(struct hdf5 *self, lam_error *err)
                                                   output->dataset, is_nexus, output->sink.name, err);
     lam_hdf5_leave();
     self->place.has_company |= self->was_hdf5 && first != '\211'; /* a user's block before the signature */
+    self->place.keep_bits = (uint8_t)output->keep_bits;
     return status;
 }
 

@@ -79,6 +79,13 @@ static lam_status mrc_adopt(lam_output *output, lam_box box, lam_error *err)
     return status;
 }
 
+static void add_label(lam_mrc_header *header, const char *text)
+{
+    char *label = header->labels[header->label_count++];
+    memset(label, ' ', sizeof header->labels[0]);
+    memcpy(label, text, strlen(text));
+}
+
 static lam_status mrc_finish(lam_output *output, lam_error *err)
 {
     static const int32_t modes[] = {
@@ -100,7 +107,6 @@ static lam_status mrc_finish(lam_output *output, lam_error *err)
         .map = {'M', 'A', 'P', ' '},
         .machine = {0x44, 0x44},
         .deviation = summary.deviation,
-        .label_count = 1,
     };
     for (int axis = 0; axis < 3; axis++) {
         header.size[axis] = (int32_t)volume->size[axis];
@@ -109,9 +115,12 @@ static lam_status mrc_finish(lam_output *output, lam_error *err)
         header.cell_angstrom[axis] = (float)(volume->voxel_angstrom[axis] * header.intervals[axis]);
         header.origin_angstrom[axis] = (float)volume->origin_angstrom[axis];
     }
-    const char *label = volume->voxel_is_nominal ? LAM_MRC_LABEL_NOMINAL : LAM_MRC_LABEL;
-    memset(header.labels[0], ' ', sizeof header.labels[0]);
-    memcpy(header.labels[0], label, strlen(label));
+    add_label(&header, volume->voxel_is_nominal ? LAM_MRC_LABEL_NOMINAL : LAM_MRC_LABEL);
+    if (output->keep_bits) {
+        lam_label label;
+        lam_format(label.text, sizeof label.text, "keep_bits=%d", output->keep_bits);
+        add_label(&header, label.text);
+    }
     return lam_flat_put(output, 0, &header, sizeof header, err);
 }
 

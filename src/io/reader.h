@@ -21,6 +21,10 @@ lam_status lam_hdf5_open(const lam_path *path, const lam_source_params *params, 
                          lam_error *err);
 lam_status lam_folder_open(const char *path, const lam_source_params *params, lam_source **out,
                            lam_error *err);
+lam_status lam_zarr_open(const char *path, const lam_source_params *params, lam_source **out, lam_error *err);
+
+/* By its metadata, or failing that its name. */
+bool lam_zarr_recognise(const char *folder);
 
 /* Only these of the folder's slices, which are in order. It may take them over, and leave `series` empty. */
 lam_status lam_folder_open_series(const char *path, lam_series *series, const lam_source_params *params,

@@ -39,7 +39,7 @@ static lam_status open_path(const char *whole, const lam_source_params *params, 
 {
     struct stat found;
     if (stat(whole, &found) == 0 && S_ISDIR(found.st_mode))
-        return lam_folder_open(whole, params, out, err);
+        return (lam_zarr_recognise(whole) ? lam_zarr_open : lam_folder_open)(whole, params, out, err);
     lam_path path;
     lam_file file;
     LAM_TRY(lam_path_split(whole, &path, err));

@@ -176,13 +176,15 @@ static void write_fraction(uint32_t fraction[2], double size)
     fraction[1] = (uint32_t)fmax(1, fmin(round(size * scale), UINT32_MAX));
 }
 
-lam_imagej_tags lam_imagej_tags_for(const lam_volume *volume, int64_t images)
+lam_imagej_tags lam_imagej_tags_for(const lam_volume *volume, int64_t images, int keep_bits)
 {
     lam_imagej_tags tags = {"ImageJ=1.11a\n", {{1, 1}, {1, 1}}};
     char *text = tags.description;
     const size_t size = sizeof tags.description;
     if (images > 1)
         lam_append(text, size, "images=%" PRId64 "\nslices=%" PRId64 "\nloop=false\n", images, images);
+    if (keep_bits)
+        lam_append(text, size, "keep_bits=%d\n", keep_bits);
 
     const double *voxel = volume->voxel_angstrom;
     if (volume->voxel_is_nominal || !(voxel[LAM_X] > 0 && voxel[LAM_Y] > 0))

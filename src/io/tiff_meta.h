@@ -23,7 +23,7 @@ typedef struct lam_imagej_tags {
     uint32_t resolution[2][2]; /* x and y, as fractions */
 } lam_imagej_tags;
 
-/* For a file that holds `images` planes of `volume`. */
-lam_imagej_tags lam_imagej_tags_for(const lam_volume *volume, int64_t images);
+/* For a file that holds `images` planes of `volume`, rounded to `keep_bits` unless that is 0. */
+lam_imagej_tags lam_imagej_tags_for(const lam_volume *volume, int64_t images, int keep_bits);
 
 #endif

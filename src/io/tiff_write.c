@@ -29,10 +29,10 @@ static int64_t directory_offset(const struct plan *plan, int64_t page)
     return LAM_TIFF_HEAD_BYTES + lam_round_up(plan->images * plan->plane_bytes, 2) + (page - 1) * bytes;
 }
 
-static struct plan plan_for(const lam_volume *volume, int64_t images)
+static struct plan plan_for(const lam_volume *volume, int64_t images, int keep_bits)
 {
     const int64_t plane_bytes = volume->size[LAM_X] * volume->size[LAM_Y] * lam_dtype_bytes(volume->dtype);
-    struct plan plan = {volume, lam_imagej_tags_for(volume, images), images, plane_bytes, 4};
+    struct plan plan = {volume, lam_imagej_tags_for(volume, images, keep_bits), images, plane_bytes, 4};
     if (directory_offset(&plan, images) > UINT32_MAX)
         plan.word = 8;
     return plan;
@@ -89,9 +89,10 @@ static uint8_t *put_directory(const struct plan *plan, uint8_t *at, int64_t page
     return put(at, page + 1 < plan->images ? directory_offset(plan, page + 1) : 0, plan->word);
 }
 
-void lam_tiff_compose_head(const lam_volume *volume, int64_t images, uint8_t head[LAM_TIFF_HEAD_BYTES])
+void lam_tiff_compose_head(const lam_volume *volume, int64_t images, int keep_bits,
+                           uint8_t head[LAM_TIFF_HEAD_BYTES])
 {
-    const struct plan plan = plan_for(volume, images);
+    const struct plan plan = plan_for(volume, images, keep_bits);
     memset(head, 0, LAM_TIFF_HEAD_BYTES);
     uint8_t *at = put(head, TIFF_LITTLEENDIAN, 2);
     at = plan.word == 8 ? put(put(at, TIFF_VERSION_BIG, 2), 8, 4) : put(at, TIFF_VERSION_CLASSIC, 2);
@@ -104,7 +105,8 @@ void lam_tiff_compose_head(const lam_volume *volume, int64_t images, uint8_t hea
 static lam_status tiff_plan(lam_output *output, lam_error *err)
 {
     (void)err;
-    const struct plan plan = plan_for(&output->sink.volume, output->sink.volume.size[LAM_Z]);
+    const struct plan plan =
+        plan_for(&output->sink.volume, output->sink.volume.size[LAM_Z], output->keep_bits);
     lam_flat_plan(output, LAM_TIFF_HEAD_BYTES);
     output->bytes = directory_offset(&plan, plan.images);
     return LAM_OK;
@@ -112,7 +114,8 @@ static lam_status tiff_plan(lam_output *output, lam_error *err)
 
 static lam_status tiff_finish(lam_output *output, lam_error *err)
 {
-    const struct plan plan = plan_for(&output->sink.volume, output->sink.volume.size[LAM_Z]);
+    const struct plan plan =
+        plan_for(&output->sink.volume, output->sink.volume.size[LAM_Z], output->keep_bits);
     uint8_t buffer[BATCH * MAX_DIRECTORY_BYTES];
     for (int64_t first = 1; first < plan.images; first += BATCH) {
         uint8_t *at = buffer;
@@ -120,7 +123,7 @@ static lam_status tiff_finish(lam_output *output, lam_error *err)
             at = put_directory(&plan, at, page);
         LAM_TRY(lam_flat_put(output, directory_offset(&plan, first), buffer, at - buffer, err));
     }
-    lam_tiff_compose_head(plan.volume, plan.images, buffer);
+    lam_tiff_compose_head(plan.volume, plan.images, output->keep_bits, buffer);
     return lam_flat_put(output, 0, buffer, LAM_TIFF_HEAD_BYTES, err);
 }
 

@@ -9,7 +9,8 @@ enum {
     LAM_TIFF_HEAD_BYTES = 1024 /* all that comes before the pixels */
 };
 
-/* The head of a file that holds `images` planes of `volume`. */
-void lam_tiff_compose_head(const lam_volume *volume, int64_t images, uint8_t head[LAM_TIFF_HEAD_BYTES]);
+/* The head of a file that holds `images` planes of `volume`, rounded to `keep_bits` unless that is 0. */
+void lam_tiff_compose_head(const lam_volume *volume, int64_t images, int keep_bits,
+                           uint8_t head[LAM_TIFF_HEAD_BYTES]);
 
 #endif

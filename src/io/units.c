@@ -12,6 +12,7 @@ static const struct {
     double angstrom;
     const char *spellings;
 } units[] = {
+    {1e-5, " fm femtometer femtometre "},
     {1e-2, " pm picometer picometre "},
     {1, " a ang angstrom angstroem \xc3\x85 \xc3\xa5 \xe2\x84\xab \xc5 \\u00c5 \\u212b "
         "\xc3\x85ngstr\xc3\xb6m \xc3\xa5ngstr\xc3\xb6m "},
@@ -20,7 +21,13 @@ static const struct {
     {1e7, " mm millimeter millimetre "},
     {1e8, " cm centimeter centimetre "},
     {2.54e8, " in inch inche "},
+    {1e9, " dm decimeter decimetre "},
+    {3.048e9, " ft foot "},
+    {9.144e9, " yd yard "},
     {1e10, " m meter metre "},
+    {1e12, " hm hectometer hectometre "},
+    {1e13, " km kilometer kilometre "},
+    {1.609344e13, " mile "},
 };
 
 double lam_unit_angstrom(const char *unit, size_t length)

@@ -131,7 +131,7 @@ static void tiff_turns_big_when_it_must(void **state)
     for (int is_big = 0; is_big < 2; is_big++) {
         const lam_volume volume = {{1024, 1024, 4095 + is_big}, LAM_U8, {20, 40, 60}};
         uint8_t head[LAM_TIFF_HEAD_BYTES];
-        lam_tiff_compose_head(&volume, volume.size[LAM_Z], head);
+        lam_tiff_compose_head(&volume, volume.size[LAM_Z], 0, head);
         save_bytes("head.tif", head, sizeof head);
         assert_int_equal(truncate("head.tif", INT64_C(5) << 30), 0);
         TIFF *tiff = TIFFOpen("head.tif", "rm");

@@ -18,7 +18,7 @@ static void as_description(const char *text)
     const lam_volume volume = lam_tiff_meta_volume(&meta);
     for (int axis = 0; axis < 3; axis++)
         assert(volume.voxel_angstrom[axis] >= 0 && isfinite(volume.origin_angstrom[axis]));
-    const lam_imagej_tags tags = lam_imagej_tags_for(&volume, meta.images);
+    const lam_imagej_tags tags = lam_imagej_tags_for(&volume, meta.images, 23);
     assert(tags.description[strlen(tags.description) - 1] == '\n');
 }
 

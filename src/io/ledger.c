@@ -51,3 +51,11 @@ void lam_ledger_close(lam_ledger *ledger, lam_record *record, bool is_finished)
     }
     pthread_mutex_unlock(&page->lock);
 }
+
+bool lam_ledger_is_empty(const lam_ledger *ledger)
+{
+    for (int i = 0; i < LAM_LEDGER_PAGES; i++)
+        if (ledger->pages[i].tree)
+            return false;
+    return true;
+}

@@ -33,4 +33,7 @@ void *lam_ledger_open(lam_ledger *ledger, int64_t key, size_t bytes);
 /* Unlocks the record, and with `is_finished` frees it. */
 void lam_ledger_close(lam_ledger *ledger, lam_record *record, bool is_finished);
 
+/* Once no thread uses it. */
+bool lam_ledger_is_empty(const lam_ledger *ledger);
+
 #endif

@@ -21,7 +21,7 @@ lam_file input_file(const uint8_t *data, size_t bytes)
     return file;
 }
 
-static lam_status read_corners(lam_source *source, lam_error *err)
+lam_status input_read_corners(lam_source *source, lam_error *err)
 {
     const lam_volume *volume = &source->volume;
     assert(lam_volume_check_size(volume->size, "", NULL) == LAM_OK && source->stored_dtype);
@@ -54,7 +54,7 @@ void input_read_with(lam_reader *reader, const uint8_t *data, size_t bytes)
     if (!status)
         status = reader(&file, &(lam_source_params){0}, &source, &err);
     if (!status)
-        status = read_corners(source, &err);
+        status = input_read_corners(source, &err);
     assert(!status || (status == err.status && status != LAM_ERR_INTERNAL && strstr(err.message, "input")));
     lam_source_close(source);
     lam_file_close(&file);

@@ -2,15 +2,18 @@
 
 import bz2
 import gzip
+import json
 import sys
 from pathlib import Path
 
 import mrcfile
+import numcodecs
 import numpy as np
 import tifffile
+import zarr
 
 root = Path(sys.argv[1])
-for target in ("mrc", "npy", "tiff", "journal", "text", "numbers", "nikon"):
+for target in ("mrc", "npy", "tiff", "journal", "text", "numbers", "nikon", "zarr"):
     (root / target).mkdir(parents=True, exist_ok=True)
 voxels = np.arange(2 * 5 * 7).reshape(2, 5, 7)
 
@@ -64,3 +67,26 @@ for number, (text, encoding) in enumerate(
     "DetectorPixelsX=5\nDetectorPixelsY=3\nDetectorPixelSizeX=0.2\nDetectorPixelSizeY=0.2\nProjections=4\n"
     "DetectorOffsetX=1\nCentreOfRotationTop=2\nObjectOffsetX=1\nObjectRoll=2\nObjectTilt=3\n[Xrays]\nXraykV=160\n"
 )
+
+# A group, its one level, and that level's first file, with a zero byte between them.
+axes = [{"name": name, "type": "space", "unit": "nanometer"} for name in "zyx"]
+steps = [{"type": "scale", "scale": [1, 2, 3]}, {"type": "translation", "translation": [0, -1, 0.5]}]
+image = {"multiscales": [{"axes": axes, "datasets": [{"path": "0", "coordinateTransformations": steps}]}]}
+group = json.dumps({"zarr_format": 3, "node_type": "group", "attributes": {"ome": image}}).encode()
+blosc, plain = zarr.codecs.BloscCodec(blocksize=128), zarr.codecs.BytesCodec()
+bare_index = zarr.codecs.ShardingCodec(chunk_shape=(1, 5, 7), codecs=[plain, blosc], index_codecs=[plain])
+for number, options in enumerate(
+    [
+        {"zarr_format": 2, "compressors": numcodecs.Blosc("zstd", blocksize=128), "fill_value": np.nan},
+        {"zarr_format": 2, "compressors": numcodecs.GZip(), "order": "F"},
+        {"filters": zarr.codecs.TransposeCodec(order=(2, 0, 1))},
+        {"chunks": (1, 5, 4), "shards": (2, 5, 8), "compressors": None},
+        {"serializer": bare_index, "compressors": None},
+    ]
+):
+    store = {}
+    zarr.create_array(store, data=voxels.astype("f8"), **{"chunks": voxels.shape} | options)
+    store.pop(".zattrs", None)
+    document = store.pop(".zarray", None) or store.pop("zarr.json")
+    parts = [group, json.dumps(json.loads(document.to_bytes())).encode(), store.popitem()[1].to_bytes()]
+    (root / f"zarr/{number}").write_bytes(b"\0".join(parts))

@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import BINARY, PATIENCE_SECONDS, Lamella, environment
+from volumes import tree
 
 # Many strides of work on one thread, so that there is a middle to stop in.
 OPTIONS = ["--weight", 0.1, "--backend", "cpu", "--threads", 1, "--memory", "24M"]
@@ -104,6 +105,17 @@ def test_a_signal_loses_nothing_and_resume_gives_the_same_bytes(lamella, start, 
     assert 0 < report["resumed_fraction"] < 1
     assert same("out.mrc", unbroken / "out.mrc")
     assert sorted(os.listdir()) == ["in.mrc", "out.mrc"]
+
+
+def test_a_killed_run_resumes_its_store(lamella, start, monkeypatch):
+    monkeypatch.setitem(globals(), "JOURNAL", Path(".out.zarr.lamella-journal"))
+    options = [*OPTIONS, "--chunk", "64,32,16"]
+    release(hold_midway(start("denoise", "in.mrc", "out.zarr", *options)), signal.SIGKILL)
+    assert not os.path.exists("out.zarr")
+    options += ["--memory", "64M", "--threads", 2]
+    assert 0 < lamella.json("denoise", "in.mrc", "out.zarr", *options, "--resume")["resumed_fraction"] < 1
+    lamella("denoise", "in.mrc", "want.zarr", *options)
+    assert tree("out.zarr") == tree("want.zarr") and sorted(os.listdir()) == ["in.mrc", "out.zarr", "want.zarr"]
 
 
 @pytest.mark.parametrize("change", ["input", "options"])
@@ -275,6 +287,12 @@ def test_a_disk_that_fills_under_compressed_output(size):
     result = on_own_disk(f"size={size}", '"$@"; echo $?; ls -A disk', job)
     assert result.stdout.split() == ["1"]
     assert re.fullmatch(r"lamella: disk/out.h5: .*space.*\n", result.stderr)
+
+
+def test_a_disk_that_fills_under_a_store():
+    result = on_own_disk("size=2M", '"$@"; echo $?; ls disk', ("denoise", "in.mrc", "disk/out.zarr"))
+    assert result.stdout.split() == ["1"]
+    assert re.fullmatch(r"lamella: disk/out.zarr: .*space.*\n", result.stderr)
 
 
 def test_scratch_space_for_two_sweeps_at_once_is_checked_before_the_work():

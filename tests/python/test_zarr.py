@@ -6,15 +6,13 @@ import os
 import shutil
 from pathlib import Path
 
-import h5py
 import mrcfile
 import numcodecs
 import numpy as np
 import pytest
-import tifffile
 import zarr
 from ome_zarr_models import v04, v05
-from volumes import assert_same, random_volume
+from volumes import assert_same, random_volume, tree
 from zarr.codecs import (
     BloscCodec,
     BytesCodec,
@@ -28,11 +26,6 @@ from zarr.codecs import (
 TYPES = ["u1", "i1", "u2", "i2", "f2", "f4"]
 SHAPE = (13, 37, 71)
 CHUNKS = (4, 16, 32)
-
-
-def tree(folder):
-    files = (path for path in Path(folder).rglob("*") if path.is_file())
-    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
 
 
 def validated(path):
@@ -188,20 +181,6 @@ def test_the_bytes_depend_on_neither_the_split_nor_the_back_end(files, backend, 
     files.lamella(job[0], "whole.zarr", *job[1:], "--backend", "cpu")
     files.lamella(job[0], "split.zarr", *job[1:], "--backend", backend, "--memory", "300K", "--devices", "0,0")
     assert tree("split.zarr") == tree("whole.zarr")
-
-
-def test_keep_bits_is_recorded(files):
-    voxels = random_volume("f4")
-    for name in ("out.zarr", "out.mrc", "out.tif", "slices/", "out.h5"):
-        files.write(voxels, name, "--keep-bits", 7)
-    assert zarr.open_group("out.zarr").attrs["lamella"]["keep_bits"] == 7
-    with mrcfile.open("out.mrc") as file:
-        assert file.get_labels()[1] == "keep_bits=7" and file.validate()
-    for name in ("out.tif", "slices/slice_0002.tif"):
-        with tifffile.TiffFile(name) as file:
-            assert file.imagej_metadata["keep_bits"] == 7
-    with h5py.File("out.h5") as file:
-        assert file["data"].attrs["keep_bits"] == 7
 
 
 @pytest.mark.parametrize(

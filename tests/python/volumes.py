@@ -1,5 +1,7 @@
 """What the tests of the file formats share."""
 
+from pathlib import Path
+
 import numpy as np
 
 
@@ -25,6 +27,12 @@ def as_delivered(voxels):
 def assert_same(got, wanted):
     assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
     assert got.tobytes() == wanted.tobytes()
+
+
+def tree(folder):
+    """The contents of every file in it, by path."""
+    files = (path for path in Path(folder).rglob("*") if path.is_file())
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
 
 
 class Files:

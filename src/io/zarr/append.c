@@ -122,6 +122,8 @@ static lam_status catch_up(visit *v, lam_error *err)
 static lam_status put_aside(visit *v, int64_t block, const char *piece, lam_error *err)
 {
     struct chunk *chunk = v->chunk;
+    if (block < chunk->written || (chunk->early && chunk->early[block].bytes))
+        return lam_fail(err, LAM_ERR_INTERNAL, "%s: a block came twice", v->self->output.sink.name);
     if (!chunk->early)
         chunk->early = calloc(chunk->blocks, sizeof *chunk->early);
     if (!chunk->early)

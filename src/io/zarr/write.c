@@ -239,9 +239,9 @@ static lam_status zarr_adopt(lam_output *output, lam_box box, lam_error *err)
 static lam_status zarr_finish(lam_output *output, lam_error *err)
 {
     const lam_zarr_output *self = (lam_zarr_output *)output;
-    if (self->missing_voxels)
-        return lam_fail(err, LAM_ERR_INTERNAL, "%s: the chunks of %" PRId64 " voxels were never completed",
-                        output->sink.name, (int64_t)self->missing_voxels);
+    if (self->missing_voxels || !lam_ledger_is_empty(&self->bricks) || !lam_ledger_is_empty(&self->chunks))
+        return lam_fail(err, LAM_ERR_INTERNAL, "%s: a part of a level came never, or twice",
+                        output->sink.name);
     return lam_zarr_write_metadata(self, err);
 }
 

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gpu/backend.h"
 #include "ops/ct/back/back.h"
-#include "stream/chain.h"
+#include "stream/plan.h"
+#include "support/by_hand.h"
 #include "support/sim.h"
 #include "support/trial.h"
 
@@ -111,18 +111,6 @@ static uint64_t from_environment(const char *name, uint64_t otherwise)
     return getenv(name) ? strtoull(getenv(name), NULL, 10) : otherwise;
 }
 
-static int64_t index_in(lam_box box, int64_t x, int64_t y, int64_t z)
-{
-    return ((z - box.lo[LAM_Z]) * lam_box_extent(box, LAM_Y) + y - box.lo[LAM_Y]) *
-               lam_box_extent(box, LAM_X) +
-           x - box.lo[LAM_X];
-}
-
-#define EACH_VOXEL(box)                                             \
-    for (int64_t z = (box).lo[LAM_Z]; z < (box).hi[LAM_Z]; z++)     \
-        for (int64_t y = (box).lo[LAM_Y]; y < (box).hi[LAM_Y]; y++) \
-            for (int64_t x = (box).lo[LAM_X]; x < (box).hi[LAM_X]; x++)
-
 /* ---- The definition ---- */
 
 static double interpolate(const scan *s, int64_t view, double column, double row)
@@ -166,154 +154,106 @@ static void judge(const scan *s, const float *volume, uint64_t *seed)
     }
 }
 
-/* ---- One call, set up by hand so that it can be as awkward as the contract allows ---- */
-
-typedef struct bench {
-    lam_device *device;
-    lam_queue *queue;
-    lam_event *event;
-    lam_buffer *buffers[10];
-    int count;
-} bench;
-
-static lam_span allocate(bench *b, lam_memory memory, int64_t bytes)
-{
-    lam_error err;
-    assert_ok(lam_buffer_create(b->device, memory, bytes, &b->buffers[b->count], &err));
-    return lam_buffer_span(b->buffers[b->count++]);
-}
-
-/* `values` may be NULL for NaN. */
-static lam_span upload(bench *b, const float *values, int64_t bytes)
-{
-    lam_error err;
-    const lam_span span = allocate(b, LAM_MEMORY_DEVICE, bytes);
-    if (!values) {
-        assert_ok(lam_queue_fill(b->queue, span, UINT32_MAX, &err));
-        return span;
-    }
-    const lam_span pinned = allocate(b, LAM_MEMORY_PINNED, bytes);
-    memcpy(lam_span_host(pinned, LAM_WRITE), values, bytes);
-    assert_ok(lam_queue_copy(b->queue, span, pinned, &err));
-    return span;
-}
-
-/* A ring that holds `need`, and NaN wherever it has room. */
-static lam_window upload_input(bench *b, const scan *s, lam_box need, uint64_t *seed)
-{
-    lam_view view = lam_view_over(need, INT32_MAX, 1);
-    view.depth += (int32_t)random_between(seed, 0, 2);
-    float *ring = malloc(lam_view_bytes(view));
-    assert_non_null(ring);
-    memset(ring, 0xff, lam_view_bytes(view));
-    EACH_VOXEL (need)
-        ring[lam_view_offset(view, (int32_t)x, (int32_t)y, (int32_t)z)] =
-            ((const float *)s->sinograms.data)[index_in(lam_box_of(s->geometry.sinograms), x, y, z)];
-    const lam_window window = {view, upload(b, ring, lam_view_bytes(view))};
-    free(ring);
-    return window;
-}
-
-/* Replaces `sums`, which are `out` packed, and are the operand if `resumes`. */
-static void run_call(bench *b, const scan *s, const lam_op *op, lam_box out, bool resumes, float *sums,
-                     uint64_t *seed)
-{
-    lam_error err;
-    const lam_box need = lam_op_input(op, out);
-    lam_call call = {.march = {need, out, lam_max(lam_box_extent(need, LAM_Z), lam_box_extent(out, LAM_Z))},
-                     .out = out,
-                     .fed = need.hi[LAM_Z],
-                     .input = upload_input(b, s, need, seed),
-                     .output = {lam_view_over(out, INT32_MAX, 1)},
-                     .table = upload(b, op->table.values, lam_table_bytes(&op->table)),
-                     .queue = b->queue,
-                     .device = lam_device_describe(b->device)};
-    call.output.span = upload(b, NULL, lam_view_bytes(call.output.view));
-    call.scratch = upload(b, NULL, lam_max(op->type->scratch(op, &call.march, call.device), 4));
-    if (resumes)
-        call.operands[0] = upload(b, sums, lam_box_voxels(out) * (int64_t)sizeof *sums);
-    assert_ok(op->type->run(op, &call, &err));
-
-    const lam_span result = allocate(b, LAM_MEMORY_PINNED, call.output.span.bytes);
-    assert_ok(lam_queue_copy(b->queue, result, call.output.span, &err));
-    assert_ok(lam_event_record(b->event, b->queue, &err));
-    assert_ok(lam_event_wait(b->event, (lam_deadline){.seconds = 600}, &err));
-    const float *ring = lam_span_host(result, LAM_READ);
-    EACH_VOXEL (out)
-        sums[index_in(out, x, y, z)] =
-            ring[lam_view_offset(call.output.view, (int32_t)x, (int32_t)y, (int32_t)z)];
-    while (b->count > 0)
-        lam_buffer_destroy(b->buffers[--b->count]);
-}
-
-static float *run_box(bench *b, const scan *s, const lam_op *op, lam_box out, int parts, uint64_t *seed)
-{
-    float *sums = malloc(lam_box_voxels(out) * sizeof *sums);
-    assert_non_null(sums);
-    for (int index = 0; index < parts; index++) {
-        lam_op *part = lam_op_copy(op);
-        assert_non_null(part);
-        if (parts > 1)
-            op->type->divide(part, index, parts);
-        run_call(b, s, part, out, index > 0, sums, seed);
-        free(part);
-    }
-    return sums;
-}
+/* ---- Tests ---- */
 
 static lam_op *prepared(const lam_back_params *params)
 {
-    lam_error err;
-    lam_volume in = {.dtype = LAM_F32};
-    memcpy(in.size, params->geometry->sinograms, sizeof in.size);
-    lam_op *op = lam_back_create(params);
-    assert_non_null(op);
-    assert_ok(lam_op_prepare(op, &in, &err));
-    return op;
+    return by_hand_prepare(lam_back_create(params), params->geometry->sinograms);
 }
 
-static void check_scan(bench *b, const scan *s, uint64_t *seed)
+static void each_scan(void (*check)(const scan *s, void *state, uint64_t *seed), void *state)
+{
+    const uint64_t first = from_environment("LAMELLA_TEST_SEED", 0);
+    for (uint64_t i = 0; i < from_environment("LAMELLA_TEST_CASES", LAM_COUNT(kinds)); i++) {
+        uint64_t seed = first + i;
+        scan s;
+        draw_scan(&s, seed, &seed);
+        check(&s, state, &seed);
+        release_scan(&s);
+    }
+}
+
+static void check_by_hand(const scan *s, void *hand, uint64_t *seed)
 {
     lam_op *op = prepared(&s->params);
-    const lam_box all = lam_box_of(s->geometry.volume);
-    float *whole = run_box(b, s, op, all, 1, seed);
+    float *whole = by_hand_run(hand, op, s->sinograms.data, lam_box_of(op->out.size), 1, seed);
     judge(s, whole, seed);
-
-    lam_box box;
-    for (int i = 0; i < 3; i++) {
-        box.lo[i] = random_between(seed, 0, all.hi[i] - 1);
-        box.hi[i] = random_between(seed, box.lo[i] + 1, lam_min(all.hi[i], box.lo[i] + 100));
-    }
-    float *piece = run_box(b, s, op, box, (int)random_between(seed, 1, lam_min(op->max_parts, 4)), seed);
-    EACH_VOXEL (box)
-        if (lam_float_bits(piece[index_in(box, x, y, z)]) != lam_float_bits(whole[index_in(all, x, y, z)]))
-            fail_msg("case %" PRIu64 ": a split changes voxel %d,%d,%d", s->number, (int)x, (int)y, (int)z);
-    free(piece);
+    if (!by_hand_split_agrees(hand, op, s->sinograms.data, whole, seed))
+        fail_msg("case %" PRIu64 ": a split changes the bytes", s->number);
     free(whole);
     lam_op_destroy(op);
 }
 
 static void each_kind_of_scan_is_right_under_any_split(void **state)
 {
+    by_hand hand = by_hand_open(*state);
+    each_scan(check_by_hand, &hand);
+    by_hand_close(&hand);
+}
+
+static lam_array run_job(lam_context *context, const scan *s)
+{
+    lam_op *op = lam_back_create(&s->params);
+    assert_non_null(op);
+    return trial_run_ops(context, &op, 1, &s->sinograms);
+}
+
+static int64_t least_budget(const scan *s)
+{
     lam_error err;
-    const lam_backend *backend = trial_backend(*state);
-    if (!trial_backend_starts(backend))
-        skip();
-    bench b = {0};
-    assert_ok(lam_device_open(backend, 0, 2, &b.device, &err));
-    assert_ok(lam_queue_create(b.device, &b.queue, &err));
-    assert_ok(lam_event_create(b.device, &b.event, &err));
-    const uint64_t first = from_environment("LAMELLA_TEST_SEED", 0);
-    for (uint64_t i = 0; i < from_environment("LAMELLA_TEST_CASES", LAM_COUNT(kinds)); i++) {
-        uint64_t seed = first + i;
-        scan s;
-        draw_scan(&s, seed, &seed);
-        check_scan(&b, &s, &seed);
-        release_scan(&s);
-    }
-    lam_event_destroy(b.event);
-    lam_queue_destroy(b.queue);
-    lam_device_close(b.device);
+    lam_op *op = prepared(&s->params);
+    const lam_goal goal = {(const lam_op *const[]){op}, 1,     LAM_F32, LAM_F32,
+                           lam_box_of(op->out.size),    {1, 1}};
+    const lam_budget budget = {&(lam_device_info){.runs_cpu_kernels = true}, .workers = 1};
+    int64_t least;
+    assert_ok(lam_plan_least_bytes(&goal, &budget, &least, &err));
+    lam_op_destroy(op);
+    return least;
+}
+
+static void check_job(const scan *s, void *context, uint64_t *seed)
+{
+    static const char *const workers[] = {"0", "0,1", "0,1,0"};
+    if (s->geometry.volume[LAM_X] > 1000) /* thousands of small units would take long */
+        return;
+    trial_set(context, "memory", "auto");
+    const lam_array whole = run_job(context, s);
+    judge(s, whole.data, seed);
+
+    trial_set(context, "memory", "%" PRId64, least_budget(s) * random_between(seed, 1, 4));
+    trial_set(context, "devices", "%s", workers[random_bits(seed) % LAM_COUNT(workers)]);
+    const lam_array split = run_job(context, s);
+    if (memcmp(whole.data, split.data, trial_array_bytes(&whole)) != 0)
+        fail_msg("case %" PRIu64 ": a budget changes the bytes", s->number);
+    free(split.data);
+    free(whole.data);
+}
+
+static void budgets_and_workers_leave_the_bytes_alone(void **state)
+{
+    (void)state;
+    lam_sim *sim = sim_create((sim_config){.devices = 2});
+    lam_context *context = trial_context(sim_backend(sim));
+    each_scan(check_job, context);
+    lam_context_destroy(context);
+    assert_null(sim_problem(sim));
+    sim_destroy(sim);
+}
+
+/* A point at height h and radius r lands between h D / (D + r) and h D / (D - r). */
+static void a_plane_needs_only_the_rows_that_its_field_reaches(void **state)
+{
+    (void)state;
+    lam_pose poses[90];
+    const lam_geometry geometry = {true, {400, 400, 201}, {400, LAM_COUNT(poses), 401}, poses};
+    const lam_orbit orbit = {700, 1400, {2, 2}, {199.5, 200}};
+    for (int view = 0; view < LAM_COUNT(poses); view++)
+        poses[view] = lam_orbit_pose(&orbit, 400, 401, view * 2 * LAM_PI / 90);
+    lam_op *op = prepared(&(lam_back_params){&geometry, 1, 200});
+    const lam_box need = lam_op_input(op, lam_box_with(lam_box_of(geometry.volume), LAM_Z, 197, 198));
+    assert_int_equal(need.lo[LAM_ROW], 200 + 97 * 700 / 900);
+    assert_int_equal(need.hi[LAM_ROW], 200 + 97 * 700 / 500 + 2);
+    lam_op_destroy(op);
 }
 
 #define ON(backend)                                                                \
@@ -324,7 +264,13 @@ static void each_kind_of_scan_is_right_under_any_split(void **state)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {ON("cpu"), ON("opencl"), ON("cuda")};
+    const struct CMUnitTest tests[] = {
+        ON("cpu"),
+        ON("opencl"),
+        ON("cuda"),
+        cmocka_unit_test(budgets_and_workers_leave_the_bytes_alone),
+        cmocka_unit_test(a_plane_needs_only_the_rows_that_its_field_reaches),
+    };
     if (getenv("LAMELLA_TEST_FILTER"))
         cmocka_set_test_filter(getenv("LAMELLA_TEST_FILTER"));
     return cmocka_run_group_tests(tests, NULL, NULL);

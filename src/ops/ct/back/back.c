@@ -29,6 +29,7 @@ typedef struct back {
     lam_footprint footprint;
     back_matrix *matrices;
     stance stance;
+    int64_t pace; /* the most new rows that a plane needs */
     bool is_thin; /* most of a deep tile would lie outside the volume */
 } back;
 
@@ -39,47 +40,47 @@ extern const lam_module lam_module_back_tilted, lam_module_back_upright, lam_mod
 extern const lam_module lam_module_back_v1, lam_module_back_v2, lam_module_back_v3, lam_module_back_v4,
     lam_module_back_v5, lam_module_back_v6, lam_module_back_v7;
 
-#define GPU_VARIANT(name, SHAPE, cost)                                                \
-    {                                                                                 \
-        {"lam_back_" #name, &lam_module_back_##name, SHAPE(BACK_THREADS_OF)},         \
-            {SHAPE(BACK_WIDTH_OF), SHAPE(BACK_HEIGHT_OF), SHAPE(BACK_DEPTH_OF)}, cost \
+#define GPU_KERNEL(name, module, SHAPE)                                      \
+    {                                                                        \
+        "lam_back_" #name, &lam_module_back_##module, SHAPE(BACK_THREADS_OF) \
+    }
+#define GPU_VARIANT(name, SHAPE)                                          \
+    GPU_KERNEL(name, name, SHAPE),                                        \
+    {                                                                     \
+        SHAPE(BACK_WIDTH_OF), SHAPE(BACK_HEIGHT_OF), SHAPE(BACK_DEPTH_OF) \
     }
 
-static const back_variant deep_variants[] = {[TILTED] = GPU_VARIANT(tilted, BACK_TILTED, 2),
-                                             [UPRIGHT] = GPU_VARIANT(upright, BACK_UPRIGHT, 1.4),
-                                             [LEVEL] = GPU_VARIANT(level, BACK_LEVEL, 0.4)};
-static const back_variant thin_variant = GPU_VARIANT(thin, BACK_THIN, 3);
-static const back_variant trials[] = {GPU_VARIANT(v1, BACK_V1, 1), GPU_VARIANT(v2, BACK_V2, 1),
-                                      GPU_VARIANT(v3, BACK_V3, 1), GPU_VARIANT(v4, BACK_V4, 1),
-                                      GPU_VARIANT(v5, BACK_V5, 1), GPU_VARIANT(v6, BACK_V6, 1),
-                                      GPU_VARIANT(v7, BACK_V7, 1)};
-static const lam_kernel lines_kernel = {"lam_back_lines", &lam_module_back_level,
-                                        BACK_LEVEL(BACK_THREADS_OF)};
-
-static bool stores_lines(const back *b, const lam_device_info *device)
-{
-    return b->stance == LEVEL && !b->is_thin && !device->runs_cpu_kernels;
-}
+static const back_variant gpu_variants[] = {
+    [TILTED] = {GPU_VARIANT(tilted, BACK_TILTED), 2},
+    [UPRIGHT] = {GPU_VARIANT(upright, BACK_UPRIGHT), 1.4},
+    [LEVEL] = {GPU_VARIANT(level, BACK_LEVEL), 0.4, GPU_KERNEL(lines, level, BACK_LEVEL)},
+};
+static const back_variant gpu_thin = {GPU_VARIANT(thin, BACK_THIN), 3};
+static const back_variant trials[] = {{GPU_VARIANT(v1, BACK_V1)}, {GPU_VARIANT(v2, BACK_V2)},
+                                      {GPU_VARIANT(v3, BACK_V3)}, {GPU_VARIANT(v4, BACK_V4)},
+                                      {GPU_VARIANT(v5, BACK_V5)}, {GPU_VARIANT(v6, BACK_V6)},
+                                      {GPU_VARIANT(v7, BACK_V7)}};
 
 static back_variant variant_for(const back *b, const lam_device_info *device)
 {
+    if (device->runs_cpu_kernels && b->stance == LEVEL)
+        return b->is_thin ? lam_back_cpu_thin_level : lam_back_cpu_level;
     if (device->runs_cpu_kernels)
-        return lam_back_cpu[b->stance == LEVEL][b->is_thin];
-    back_variant variant = b->is_thin ? thin_variant : deep_variants[b->stance];
+        return b->is_thin ? lam_back_cpu_thin : lam_back_cpu_any;
+    back_variant variant = b->is_thin ? gpu_thin : gpu_variants[b->stance];
     if (getenv("BACK_TRIAL"))
         variant = trials[getenv("BACK_TRIAL")[0] - '1'];
     variant.kernel.shared_bytes =
-        INT64_C(16) * (stores_lines(b, device) ? BACK_LEVEL_VECTORS
-                                               : BACK_SHARED_VECTORS(BACK_STAGE_ROWS(device->shared_bytes)));
+        INT64_C(16) * (variant.lines.name ? BACK_LEVEL_VECTORS
+                                          : BACK_SHARED_VECTORS(BACK_STAGE_ROWS(device->shared_bytes)));
     return variant;
 }
 
 static lam_status back_load(const lam_op *op, lam_device *device, lam_error *err)
 {
-    const back *b = (const back *)op;
-    const back_variant variant = variant_for(b, lam_device_describe(device));
-    if (stores_lines(b, lam_device_describe(device)))
-        LAM_TRY(lam_kernel_load(device, &lines_kernel, err));
+    const back_variant variant = variant_for((const back *)op, lam_device_describe(device));
+    if (variant.lines.name)
+        LAM_TRY(lam_kernel_load(device, &variant.lines, err));
     return lam_kernel_load(device, &variant.kernel, err);
 }
 
@@ -111,7 +112,8 @@ static stance stance_of(const lam_geometry *geometry, double m[3][4])
     if (fabs(m[0][LAM_Z]) * half[LAM_Z] > NEGLIGIBLE_PIXELS * nearest ||
         fabs(m[2][LAM_Z]) * half[LAM_Z] > fmin(NEGLIGIBLE_SHARE, NEGLIGIBLE_PIXELS / pixels) * nearest)
         return TILTED;
-    if (geometry->is_cone || fabs(m[0][LAM_X]) + fabs(m[0][LAM_Y]) > BACK_LEVEL_STEP ||
+    if (geometry->is_cone || geometry->sinograms[LAM_COLUMN] == 1 ||
+        fabs(m[0][LAM_X]) + fabs(m[0][LAM_Y]) > BACK_LEVEL_STEP ||
         fabs(m[1][LAM_X]) * half[LAM_X] + fabs(m[1][LAM_Y]) * half[LAM_Y] > NEGLIGIBLE_PIXELS)
         return UPRIGHT;
     return LEVEL;
@@ -120,6 +122,17 @@ static stance stance_of(const lam_geometry *geometry, double m[3][4])
 static back_form form_of(const double terms[4])
 {
     return (back_form){(float)terms[0], (float)terms[1], (float)terms[2], (float)terms[3]};
+}
+
+static int64_t pace_of(const lam_footprint *footprint)
+{
+    int64_t pace = 1, before = INT32_MAX;
+    for (int64_t z = 0; z < footprint->geometry->volume[LAM_Z]; z++) {
+        const int64_t end = lam_footprint_need(footprint, (lam_box){{0, 0, z}, {1, 1, z + 1}}).hi[LAM_ROW];
+        pace = lam_max(pace, end - before);
+        before = end;
+    }
+    return pace;
 }
 
 static lam_status back_prepare(lam_op *op, lam_error *err)
@@ -143,11 +156,13 @@ static lam_status back_prepare(lam_op *op, lam_error *err)
         b->matrices[view].column.z = b->matrices[view].w.z = 0;
     b->is_thin = geometry->volume[LAM_Z] < (b->stance == LEVEL ? 3 : 10);
     LAM_TRY(lam_footprint_init(&b->footprint, geometry, b->params.radius, 0, err));
+    b->pace = pace_of(&b->footprint);
 
     memcpy(op->out.size, geometry->volume, sizeof op->out.size);
     op->table = (lam_table){(const float *)b->matrices, {2, {sizeof *b->matrices / sizeof(float), views, 1}}};
+    op->varies = true;
     op->max_parts = b->footprint.groups;
-    op->plane_grain = b->is_thin ? 1 : deep_variants[b->stance].tile.z;
+    op->plane_grain = b->is_thin ? 1 : gpu_variants[b->stance].tile.z;
     return LAM_OK;
 }
 
@@ -172,22 +187,25 @@ static void back_divide(lam_op *part, int index, int count)
 
 static int64_t back_scratch(const lam_op *op, const lam_march *march, const lam_device_info *device)
 {
-    if (!stores_lines((const back *)op, device))
+    const back_variant variant = variant_for((const back *)op, device);
+    if (!variant.lines.name)
         return 0;
     const int64_t planes = lam_min(march->stride, lam_box_extent(march->out, LAM_Z));
-    return lam_box_area(march->in) * lam_round_up(planes, op->plane_grain) * (int64_t)sizeof(float);
+    return lam_box_area(march->in) * lam_round_up(planes, variant.tile.z) * (int64_t)sizeof(float);
 }
 
 static double back_cost(const lam_op *op, const lam_march *march, const lam_device_info *device)
 {
     const back *b = (const back *)op;
     const back_variant variant = variant_for(b, device);
-    const int64_t planes = lam_box_extent(march->out, LAM_Z), stride = lam_min(march->stride, planes);
+    const int64_t planes = lam_box_extent(march->out, LAM_Z);
+    const int64_t stride = lam_clamp(march->stride / b->pace, 1, planes); /* the march's counts rows */
     const double field = fmin(1, LAM_PI * b->params.radius * b->params.radius /
                                      (double)lam_box_area(lam_box_of(op->out.size)));
     const double area = field * (double)lam_round_up(lam_box_extent(march->out, LAM_X), variant.tile.x) *
                         (double)lam_round_up(lam_box_extent(march->out, LAM_Y), variant.tile.y);
-    const int64_t depth = device->runs_cpu_kernels ? stride : lam_round_up(stride, variant.tile.z);
+    const int64_t depth =
+        device->runs_cpu_kernels && !variant.lines.name ? stride : lam_round_up(stride, variant.tile.z);
 
     /* A launch ends with processors that stand idle, for about the time of a tile. */
     const double idle = (double)device->processors * variant.tile.x * variant.tile.y * variant.tile.z;
@@ -202,14 +220,14 @@ static back_place place_of(const int64_t at[3])
     return (back_place){(int32_t)at[0], (int32_t)at[1], (int32_t)at[2]};
 }
 
-static back_pass pass_of(const back *b, const lam_call *call, back_place tile)
+static back_pass pass_of(const back *b, const lam_call *call, const back_variant *variant)
 {
+    const back_place tile = variant->tile;
     const lam_box in = back_need(&b->op, call->out);
     const int64_t side[3] = {tile.x, tile.y, tile.z};
     int64_t first[3], tiles[3];
     for (int axis = 0; axis < 3; axis++) {
-        /* No plane of a level scan depends on its place in the tile. */
-        const bool is_free = axis == LAM_Z && stores_lines(b, call->device);
+        const bool is_free = axis == LAM_Z && variant->lines.name;
         first[axis] = lam_round_down(call->out.lo[axis], is_free ? 1 : side[axis]);
         tiles[axis] = lam_div_up(call->out.hi[axis] - first[axis], side[axis]);
     }
@@ -234,16 +252,16 @@ static lam_status back_run(const lam_op *op, const lam_call *call, lam_error *er
 {
     const back *b = (const back *)op;
     const back_variant variant = variant_for(b, call->device);
-    back_pass pass = pass_of(b, call, variant.tile);
+    back_pass pass = pass_of(b, call, &variant);
     const int64_t views = pass.in.y1 - pass.in.y0;
     lam_launch launch = {
         .params = &pass,
         .params_bytes = sizeof pass,
         .args = {[BACK_INPUT] = {call->input.span, LAM_READ}, [BACK_MATRICES] = {call->table, LAM_READ}},
     };
-    if (stores_lines(b, call->device)) {
-        launch.kernel = &lines_kernel;
-        launch.blocks = pass.tiles.z * views * BACK_LINE_QUADS;
+    if (variant.lines.name) {
+        launch.kernel = &variant.lines;
+        launch.blocks = pass.tiles.z * views;
         launch.args[BACK_OUTPUT].span = call->scratch;
         launch.args[BACK_OUTPUT].access = LAM_WRITE;
         LAM_TRY(lam_queue_launch(call->queue, &launch, err));

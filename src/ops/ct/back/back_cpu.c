@@ -5,19 +5,18 @@
 #include "core/box.h"
 #include "gpu/cpu_kernel.h"
 #include "ops/ct/back/variant.h"
+#include "ops/ct/back/vectors.h"
 
 #define TILE_VOXELS 4096
-#define LANES 8
+#define RUN 128 /* voxels; divides a plane of every tile */
 #define STAGE_WIDTH 144
 #define STAGE_ROWS 96
-
-typedef float floats __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
-typedef int32_t integers __attribute__((vector_size(4 * LANES)));
 
 typedef struct workspace {
     float sums[TILE_VOXELS];              /* by plane, then patch, then lane */
     float i[TILE_VOXELS], j[TILE_VOXELS]; /* where each of a plane's lies in the tile */
-    float stage[STAGE_ROWS * STAGE_WIDTH];
+    float rows[2][STAGE_WIDTH];
+    float stage[STAGE_ROWS * STAGE_WIDTH][2]; /* a pixel and the one above, so one load gets a voxel's four */
 } workspace;
 
 typedef struct job {
@@ -43,20 +42,58 @@ LAM_INLINE void fetch(float *to, const job *j, int32_t view, int32_t column, int
 
 /* ---- Any view ---- */
 
-LAM_INLINE void add_to_plane(float *restrict sums, const job *j, back_matrix m, float k)
+/* Takes a voxel's four pixels in one load, and sorts them into vectors within each half. That is three times
+ * as quick as four gathers. */
+LAM_INLINE void gather(floats corners[4], const workspace *space, const int32_t at[LANES])
 {
-    const float *restrict stage = j->space->stage, *restrict x = j->space->i, *restrict y = j->space->j;
-    const int32_t area = j->area;
+    floats pairs[4], sorted[4];
+    for (int n = 0; n < 4; n++)
+        load_halves(&pairs[n], space->stage[at[n]], space->stage[at[n + 4]]);
+    for (int n = 0; n < 4; n += 2) {
+        sorted[n] = SHUFFLE(pairs[n], pairs[n + 1], 0, 8, 1, 9, 4, 12, 5, 13);
+        sorted[n + 1] = SHUFFLE(pairs[n], pairs[n + 1], 2, 10, 3, 11, 6, 14, 7, 15);
+    }
+    for (int n = 0; n < 2; n++) {
+        corners[2 * n] = SHUFFLE(sorted[n], sorted[n + 2], 0, 1, 8, 9, 4, 5, 12, 13);
+        corners[2 * n + 1] = SHUFFLE(sorted[n], sorted[n + 2], 2, 3, 10, 11, 6, 7, 14, 15);
+    }
+}
+
+LAM_INLINE void add_to_run(float *restrict sums, const workspace *space, int64_t first, back_matrix m,
+                           float k)
+{
+    const float *x = space->i + first, *y = space->j + first;
+    int32_t at[RUN];
+    float across[RUN], up[RUN], weight[RUN];
     LAM_SIMD
-    for (int32_t n = 0; n < area; n++) {
+    for (int n = 0; n < RUN; n++) {
         const float magnification = 1 / back_apply(m.w, x[n], y[n], k);
         const float u = back_apply(m.column, x[n], y[n], k) * magnification,
                     v = back_apply(m.row, x[n], y[n], k) * magnification;
-        const int32_t column = (int32_t)u, row = (int32_t)v, at = row * STAGE_WIDTH + column;
-        const float lower = back_lerp(stage[at], stage[at + 1], u - (float)column),
-                    upper =
-                        back_lerp(stage[at + STAGE_WIDTH], stage[at + STAGE_WIDTH + 1], u - (float)column);
-        sums[n] = lam_fma(back_lerp(lower, upper, v - (float)row), magnification * magnification, sums[n]);
+        at[n] = (int32_t)v * STAGE_WIDTH + (int32_t)u;
+        across[n] = u - (float)(int32_t)u;
+        up[n] = v - (float)(int32_t)v;
+        weight[n] = magnification * magnification;
+    }
+    for (int n = 0; n < RUN; n += LANES) {
+        floats corners[4];
+        gather(corners, space, at + n);
+        const floats lower = corners[0] + *(floats *)(across + n) * (corners[2] - corners[0]),
+                     upper = corners[1] + *(floats *)(across + n) * (corners[3] - corners[1]);
+        *(floats *)(sums + n) += (lower + *(floats *)(up + n) * (upper - lower)) * *(floats *)(weight + n);
+    }
+}
+
+LAM_INLINE void stage_shadow(const job *j, int32_t view, const back_shadow *shadow)
+{
+    workspace *space = j->space;
+    const int64_t width = lam_round_up(shadow->width, LANES);
+    for (int64_t r = 0; r < shadow->height; r++) {
+        fetch(space->rows[r % 2], j, view, shadow->column, shadow->row + (int32_t)r, (int32_t)width);
+        for (int64_t c = 0; r > 0 && c < width; c++) {
+            space->stage[(r - 1) * STAGE_WIDTH + c][0] = space->rows[(r - 1) % 2][c];
+            space->stage[(r - 1) * STAGE_WIDTH + c][1] = space->rows[r % 2][c];
+        }
     }
 }
 
@@ -65,13 +102,14 @@ LAM_INLINE void add_any_view(const job *j, int32_t view, const back_matrix *matr
     workspace *space = j->space;
     const back_shadow shadow = back_cast(j->pass, *matrix, j->tile);
     const bool fits = shadow.width <= STAGE_WIDTH && shadow.height <= STAGE_ROWS;
-    for (int64_t r = 0; fits && r < shadow.height; r++)
-        fetch(space->stage + r * STAGE_WIDTH, j, view, shadow.column, shadow.row + (int32_t)r, shadow.width);
+    if (fits)
+        stage_shadow(j, view, &shadow);
 
     for (int64_t k = j->first; k < j->end && shadow.width > 0; k++) {
         float *sums = space->sums + k * j->area;
         if (fits)
-            add_to_plane(sums, j, shadow.matrix, (float)k);
+            for (int64_t n = 0; n < j->area; n += RUN)
+                add_to_run(sums + n, space, n, shadow.matrix, (float)k);
         else
             for (int32_t n = 0; n < j->area; n++)
                 sums[n] = back_add_directly(j->pass, j->input, view, &shadow, space->i[n], space->j[n],
@@ -79,19 +117,9 @@ LAM_INLINE void add_any_view(const job *j, int32_t view, const back_matrix *matr
     }
 }
 
-/* ---- A level view ----
+/* ---- A level view of a single plane ----
  *
  * A patch lands among nine neighbouring samples, so two permutations take the place of two gathers. */
-
-LAM_INLINE void pick(floats *to, const float *samples, const integers *lanes)
-{
-#if defined(__clang__)
-    for (int lane = 0; lane < LANES; lane++)
-        (*to)[lane] = (*(const floats *)samples)[(*lanes)[lane] & (LANES - 1)];
-#else
-    *to = __builtin_shuffle(*(const floats *)samples, *lanes);
-#endif
-}
 
 LAM_INLINE void add_level_view(const job *j, int32_t view, const back_matrix *matrix)
 {
@@ -100,31 +128,38 @@ LAM_INLINE void add_level_view(const job *j, int32_t view, const back_matrix *ma
     const float highest =
         lam_fmax(line.x, 0) * (float)j->pass->tile.x + lam_fmax(line.y, 0) * (float)j->pass->tile.y;
     const int32_t count = (int32_t)(line.start + highest) + LANES + 2;
-    const int64_t first = j->first, end = j->end, area = j->area;
-    for (int64_t k = first; k < end; k++) {
-        const back_height at = back_height_of(j->pass, matrix->row, j->tile.z + (int32_t)k);
-        float *samples = space->stage + k * STAGE_WIDTH, *upper = samples + STAGE_WIDTH;
-        fetch(samples, j, view, line.first, at.row, count);
-        if (at.rest == 0)
-            continue;
-        fetch(upper, j, view, line.first, at.row + 1, count);
+    const back_height at = back_height_of(j->pass, matrix->row, j->tile.z);
+    float *samples = space->rows[0];
+    fetch(samples, j, view, line.first, at.row, count);
+    if (at.rest > 0) {
+        fetch(space->rows[1], j, view, line.first, at.row + 1, count);
         for (int32_t c = 0; c < count; c++)
-            samples[c] = back_lerp(samples[c], upper[c], at.rest);
+            samples[c] = back_lerp(samples[c], space->rows[1][c], at.rest);
     }
 
+    /* A patch's first sample, and how far beyond that its lowest voxel lands. */
+    const int32_t across = j->pass->tile.x / 4, down = j->pass->tile.y / 2;
     const float lowest = 3 * lam_fmin(line.x, 0) + lam_fmin(line.y, 0);
-    const floats offsets = *(floats *)space->i * line.x + *(floats *)space->j * line.y - lowest;
-    for (int64_t n = 0; n < area; n += LANES) {
-        const float u = space->i[n] * line.x + space->j[n] * line.y + (line.start + lowest);
-        const floats places = offsets + (u - (float)(int32_t)u);
-        const integers lanes = __builtin_convertvector(places, integers);
-        const floats rests = places - __builtin_convertvector(lanes, floats);
-        for (int64_t k = first; k < end; k++) {
-            floats left, right;
-            pick(&left, space->stage + k * STAGE_WIDTH + (int32_t)u, &lanes);
-            pick(&right, space->stage + k * STAGE_WIDTH + (int32_t)u + 1, &lanes);
-            *(floats *)(space->sums + k * area + n) += left + rests * (right - left);
+    int32_t firsts[TILE_VOXELS / LANES];
+    float starts[TILE_VOXELS / LANES];
+    for (int32_t y = 0; y < down; y++) {
+        LAM_SIMD
+        for (int32_t x = 0; x < across; x++) {
+            const float u = (float)(4 * x) * line.x + ((float)(2 * y) * line.y + (line.start + lowest));
+            firsts[y * across + x] = (int32_t)u;
+            starts[y * across + x] = u - (float)(int32_t)u;
         }
+    }
+
+    const floats offsets = *(floats *)space->i * line.x + *(floats *)space->j * line.y - lowest;
+    for (int32_t patch = 0; patch < across * down; patch++) {
+        const floats places = offsets + starts[patch];
+        const integers lanes = __builtin_convertvector(places, integers);
+        floats left, right;
+        pick(&left, samples + firsts[patch], &lanes);
+        pick(&right, samples + firsts[patch] + 1, &lanes);
+        ((floats *)space->sums)[patch] +=
+            left + (places - __builtin_convertvector(lanes, floats)) * (right - left);
     }
 }
 
@@ -183,7 +218,6 @@ LAM_CPU_KERNEL(level_block)
         "lam_back", .shared_bytes = sizeof(workspace), .cpu = LAM_CPU_VARIANTS(body) \
     }
 
-const back_variant lam_back_cpu[2][2] = {
-    {{KERNEL(any_block), {32, 16, 8}, 12}, {KERNEL(any_block), {64, 64, 1}, 12}},
-    {{KERNEL(level_block), {32, 32, 4}, 1.5}, {KERNEL(level_block), {64, 64, 1}, 2}},
-};
+const back_variant lam_back_cpu_any = {KERNEL(any_block), {32, 16, 8}, 10};
+const back_variant lam_back_cpu_thin = {KERNEL(any_block), {64, 32, 1}, 10};
+const back_variant lam_back_cpu_thin_level = {KERNEL(level_block), {64, 64, 1}, 3};

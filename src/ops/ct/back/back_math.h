@@ -257,6 +257,13 @@ LAM_INLINE back_height back_height_of(const back_pass *p, back_form row, int32_t
     return height;
 }
 
+LAM_INLINE float back_sample(const back_pass *p, BACK_GLOBAL const float *input, int32_t view, int32_t column,
+                             back_height at)
+{
+    return back_lerp(back_pixel(p, input, view, column, at.row),
+                     back_pixel(p, input, view, column, at.row + 1), at.rest);
+}
+
 /* The voxel (i, j) of a tile lands on column first + (start + i x + j y), and the bracket is positive. */
 typedef struct __attribute__((aligned(16))) back_line {
     float x, y, start;

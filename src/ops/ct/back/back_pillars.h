@@ -9,6 +9,12 @@
 #define PILLARS (BACK_SHAPE(BACK_WIDTH_OF) * BACK_SHAPE(BACK_HEIGHT_OF) / THREADS)
 #define SELF ((uint32_t)LAM_THREAD) /* unsigned, so that its quotients are shifts */
 
+/* OpenCL on a CPU has no registers for the sums anyway, and would take long to compile them unrolled. */
+#if defined(__OPENCL_VERSION__) && (defined(__x86_64__) || defined(__aarch64__))
+#undef LAM_UNROLL
+#define LAM_UNROLL BACK_ROLLED
+#endif
+
 /* As LAM_KERNEL, but leaves registers for the shape's number of blocks. */
 #if defined(__CUDACC__)
 #define BACK_KERNEL(name)                                                             \

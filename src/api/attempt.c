@@ -172,6 +172,7 @@ static lam_status open_file_sink(lam_attempt *a, const lam_volume *volume, lam_e
         .recipe = recipe,
         .notices = a->run.notices,
         .deflate_level = (int)job->settings.deflate,
+        .keep_bits = (int)job->settings.keep_bits,
         .zarr = job->settings.zarr,
         .cache_bytes = lam_context_cache_bytes(job->context) / 2,
     };
@@ -200,6 +201,9 @@ static lam_status open_output(lam_attempt *a, lam_volume volume, lam_error *err)
         volume.dtype = (lam_dtype)job->settings.dtype;
     LAM_TRY(job->output.path ? open_file_sink(a, &volume, err) : open_array_sink(a, &volume, err));
     a->goal.out_dtype = a->described.volume.dtype;
+    a->goal.keep_bits = (int)job->settings.keep_bits;
+    a->goal.pyramid = a->described.pyramid.levels ? &a->described.pyramid : NULL;
+    a->goal.wants_gather = a->goal.pyramid && job->context->settings.gather;
     a->run.must_fit_u8 = job->settings.dtype == LAM_U8;
     memcpy(a->goal.grain, a->described.grain, sizeof a->goal.grain);
     return LAM_OK;
@@ -292,6 +296,8 @@ static lam_status carry_out(lam_attempt *a, lam_error *err)
     lam_trace_lap(track, "open files", &clock);
     if (!starts_early)
         LAM_TRY(lam_context_start(job->context, &a->goal, &a->run, err));
+    if (a->goal.pyramid)
+        LAM_TRY(lam_run_load_outlets(&a->run, err));
     lam_trace_lap(track, "open devices", &clock);
     LAM_TRY(lam_agenda_plan(&a->agenda, &a->goal, &a->run, err));
     clock = lam_host_seconds();

@@ -14,8 +14,11 @@
 
 /* What a thread takes through light steps in the half second that a GPU needs to start and stop. */
 #define LIGHT_VOXELS (INT64_C(256) << 20)
+#define ENCODING_WEIGHT 2 /* by which writing a store lengthens that */
 
 #define SETTING(field) offsetof(lam_context_settings, field)
+
+static const char *const gather_names[] = {"auto", "0", "1", "2", "3", NULL};
 
 const lam_option lam_context_options[] = {
     {"backend", LAM_OPTION_TEXT, SETTING(backend), "auto", .variable = "LAMELLA_BACKEND",
@@ -29,6 +32,10 @@ const lam_option lam_context_options[] = {
      .help = "host memory for the job's buffers; auto is at most half of what is free"},
     {"threads", LAM_OPTION_INTEGER, SETTING(threads), "auto", 1, 1024, .placeholder = "N",
      .help = "host threads; auto follows CPU affinity and cgroup limits"},
+    {"gather", LAM_OPTION_CHOICE, SETTING(gather), "auto", .choices = gather_names,
+     .variable = "LAMELLA_GATHER", .placeholder = "MODE",
+     .help = "how compressed pieces reach the host: copied one by one, copied with their padding, packed "
+             "into host memory, or packed and then copied"},
     {"timeout", LAM_OPTION_REAL, SETTING(timeout), "auto", 0, 1e6, .above_min = true,
      .placeholder = "SECONDS",
      .help = "how long a device may take to answer; auto is a minute or more, to suit the plan"},
@@ -172,8 +179,10 @@ static bool is_light(const lam_context *context, const lam_goal *goal)
         voxels = lam_max(voxels, lam_box_voxels(lam_box_of(goal->ops[i]->in.size)));
     }
     const lam_list *devices = &context->settings.devices;
+    if (goal->wants_gather)
+        return false; /* the mode was chosen with a GPU in mind */
     return devices->count == 1 && devices->values[0] == 0 &&
-           voxels <= LIGHT_VOXELS * lam_context_threads(context);
+           voxels * (goal->pyramid ? ENCODING_WEIGHT : 1) <= LIGHT_VOXELS * lam_context_threads(context);
 }
 
 static lam_status start_auto(lam_context *context, const lam_goal *goal, const lam_notices *notices,
@@ -280,6 +289,7 @@ lam_status lam_context_start(lam_context *context, const lam_goal *goal, lam_run
                        context->devices[i].name);
     run->workers = context->workers;
     run->crew = context->crew;
+    run->gather = (lam_gather_mode)(context->settings.gather - 1);
     run->timeout_seconds = isnan(context->settings.timeout) ? 0 : context->settings.timeout;
     run->budget = (lam_budget){.devices = context->devices,
                                .workers = context->worker_count,

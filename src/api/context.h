@@ -9,6 +9,7 @@ typedef struct lam_context_settings {
     lam_list devices;
     int64_t memory, host_memory, threads;
     double timeout;
+    int gather; /* 0 for auto, or a mode plus 1 */
 } lam_context_settings;
 
 extern const lam_option lam_context_options[];

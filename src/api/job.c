@@ -15,12 +15,15 @@ const lam_op_class *const lam_ops[] = {
 static const char *const nan_names[] = {"error", "zero", "keep", NULL};
 static const char *const sign_names[] = {"auto", "signed", "unsigned", NULL};
 static const char *const zarr_versions[] = {"auto", "0.4", "0.5", NULL};
-static const char *const zarr_codecs[] = {"auto", "huffman", "zstd", "lz4", NULL};
+const char *const lam_codec_names[] = {"auto", "huffman", "zstd", "lz4", NULL};
 
 const lam_option lam_job_options[] = {
     {"dtype", LAM_OPTION_CHOICE, SETTING(dtype), "auto", .choices = lam_dtype_names, .placeholder = "TYPE",
      .help = "stored type: rounded, never rescaled, and refused if a value does not fit; auto is f32, or the "
              "input's for convert"},
+    {"keep-bits", LAM_OPTION_INTEGER, SETTING(keep_bits), NULL, 1, 23, .placeholder = "N",
+     .help = "round floats to N mantissa bits and integers to N significant bits, so that they compress; by "
+             "default all are kept"},
     {"nan", LAM_OPTION_CHOICE, SETTING(nan), "error", .choices = nan_names, .placeholder = "RULE",
      .help = "what NaN and infinity in the input get; keep is for convert alone"},
     {"roi", LAM_OPTION_BOX, SETTING(roi), .placeholder = "X0:X1,Y0:Y1,Z0:Z1",
@@ -41,7 +44,8 @@ const lam_option lam_job_options[] = {
      .help = "the voxels in each file of a Zarr store, as whole chunks; implies --ome-zarr 0.5"},
     {"levels", LAM_OPTION_INTEGER, SETTING(zarr.levels), "auto", 1, LAM_MAX_LEVELS, .placeholder = "N",
      .help = "resolutions in a Zarr store; auto halves until one chunk holds all"},
-    {"codec", LAM_OPTION_CHOICE, SETTING(zarr.codec), "auto", .choices = zarr_codecs, .placeholder = "NAME",
+    {"codec", LAM_OPTION_CHOICE, SETTING(zarr.codec), "auto", .choices = lam_codec_names,
+     .placeholder = "NAME",
      .help = "how Zarr chunks are compressed; auto is huffman, on the device, but zstd where voxels repeat"},
     {"ome-zarr", LAM_OPTION_CHOICE, SETTING(zarr.version), "auto", .choices = zarr_versions,
      .placeholder = "VERSION", .help = "0.4 is Zarr 2, which more programs read; 0.5 is Zarr 3, with shards"},

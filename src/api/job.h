@@ -12,12 +12,13 @@ typedef struct lam_job_settings {
     lam_box roi;
     bool force, resume;
     char *scratch, *profile, *preview;
-    int64_t deflate;
+    int64_t keep_bits, deflate;
     lam_zarr_params zarr;
     lam_source_params input; /* the fields that options set */
 } lam_job_settings;
 
 extern const lam_option lam_job_options[];
+extern const char *const lam_codec_names[]; /* by lam_zarr_codec */
 
 /* The steps that a job can have, in the order that help lists them; ends with NULL. */
 extern const lam_op_class *const lam_ops[];

@@ -40,8 +40,8 @@ static json_t *step_report(const lam_op *op, bool is_measured)
 char *lam_attempt_recipe(const lam_attempt *a)
 {
     const lam_job_settings *settings = &a->job->settings;
-    json_t *recipe = json_pack("[s i i o o]", lam_version(), settings->dtype, settings->nan,
-                               integers(settings->roi.lo), integers(settings->roi.hi));
+    json_t *recipe = json_pack("[s i i i o o]", lam_version(), settings->dtype, (int)settings->keep_bits,
+                               settings->nan, integers(settings->roi.lo), integers(settings->roi.hi));
     for (int i = 0; i < a->job->step_count; i++)
         recipe = lam_json_append(recipe, step_report(a->job->steps[i].op, false));
     for (int i = 0; i < a->goal.count; i++) {
@@ -90,13 +90,40 @@ static json_t *sweep_report(const lam_phase *phase, const lam_sweep *sweep)
 /* The buffers that the plan asks of the host; a source's cache comes on top. */
 static int64_t host_bytes(const lam_run *run, const lam_plan *plan)
 {
-    int64_t chunk = 0, bytes = plan->spill_bytes;
-    for (int i = 0; i < plan->count; i++)
-        chunk = lam_max(chunk, lam_run_chunk_bytes(run, &plan->sweeps[i].tiling));
-    for (int i = 0; i < run->budget.workers; i++)
-        bytes += run->budget.devices[i].is_host_memory ? plan->device_bytes
-                                                       : chunk * lam_team_lanes(run->workers[i].team);
+    int64_t bytes = plan->spill_bytes;
+    for (int worker = 0; worker < run->budget.workers; worker++) {
+        int64_t lane = 0;
+        for (int i = 0; i < plan->count; i++)
+            lane = lam_max(lane, lam_run_lane_bytes(run, &plan->sweeps[i].tiling, worker));
+        bytes += lane * lam_team_lanes(run->workers[worker].team) +
+                 (run->budget.devices[worker].is_host_memory ? plan->device_bytes : 0);
+    }
     return bytes;
+}
+
+/* The gather is null where no piece crosses the bus. A resumed run knows only the bytes that it added. */
+static json_t *store_report(const lam_attempt *a)
+{
+    const lam_pyramid *pyramid = a->goal.pyramid;
+    const lam_plan *plan = &a->agenda.phases[a->agenda.count - 1].plan;
+    const int encoded = plan->sweeps[plan->count - 1].chain.encoded;
+    lam_gather_mode mode;
+    lam_gather_choose(a->run.budget.devices, a->run.gather, &mode, NULL);
+    json_t *store = json_pack("{ss so si si so}", "codec", lam_codec_names[a->job->settings.zarr.codec],
+                              "chunk", integers(pyramid->level[0].chunk), "levels", pyramid->levels,
+                              "device_levels", encoded, "gather", encoded ? json_integer(mode) : json_null());
+    if (!store || a->is_dry)
+        return store;
+
+    double plain_bytes = 0;
+    for (int level = 0; level < pyramid->levels; level++)
+        plain_bytes += (double)(lam_box_voxels(lam_box_of(pyramid->level[level].size)) *
+                                lam_dtype_bytes(pyramid->dtype));
+    json_object_set_new(store, "stored_bytes", json_integer(a->sink->stored_bytes));
+    json_object_set_new(store, "matched_blocks", json_integer(a->sink->host_blocks));
+    if (!a->job->settings.resume)
+        json_object_set_new(store, "ratio", json_real(plain_bytes / (double)a->sink->stored_bytes));
+    return store;
 }
 
 json_t *lam_attempt_report(const lam_attempt *a)
@@ -138,6 +165,10 @@ json_t *lam_attempt_report(const lam_attempt *a)
         a->notices);
     if (report && run->nan == LAM_NAN_ZERO && !a->is_dry)
         json_object_set_new(report, "nonfinite", json_integer(a->nonfinite));
+    if (report && a->goal.keep_bits)
+        json_object_set_new(report, "keep_bits", json_integer(a->goal.keep_bits));
+    if (report && a->goal.pyramid)
+        json_object_set_new(report, "compression", store_report(a));
     return report;
 }
 

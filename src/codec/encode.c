@@ -27,15 +27,27 @@ static void encode_block(const lam_block *block)
 const lam_kernel lam_encode_kernel = {"lam_encode", &lam_module_encode, ENCODE_THREADS, sizeof(encode_room),
                                       .cpu = {encode_block}};
 
-static int64_t chunks_along(const lam_level *level, lam_box box, int axis)
+static int64_t chunks_across(const lam_level *level, lam_box box)
 {
-    return lam_div_up(lam_box_extent(box, axis), level->chunk[axis]);
+    return lam_div_up(lam_box_extent(box, LAM_X), level->chunk[LAM_X]);
 }
 
 int64_t lam_encode_pieces(const lam_level *level, lam_box box)
 {
-    return chunks_along(level, box, LAM_X) * chunks_along(level, box, LAM_Y) * lam_box_extent(box, LAM_Z) *
-           (level->chunk[LAM_Y] / level->block_rows);
+    return chunks_across(level, box) * lam_div_up(lam_box_extent(box, LAM_Y), level->block_rows) *
+           lam_box_extent(box, LAM_Z);
+}
+
+int64_t lam_encode_first_piece(const lam_level *level, lam_box box, lam_box part)
+{
+    lam_box before = box;
+    int64_t pieces = 0;
+    for (int i = 0; i < 3; i++) {
+        const int axis = (int[]){LAM_Y, LAM_X, LAM_Z}[i];
+        pieces += lam_encode_pieces(level, lam_box_with(before, axis, box.lo[axis], part.lo[axis]));
+        before = lam_box_with(before, axis, part.lo[axis], part.hi[axis]);
+    }
+    return pieces;
 }
 
 int64_t lam_encode_slot_bytes(const lam_pyramid *pyramid, int level)
@@ -52,7 +64,7 @@ lam_status lam_encode(lam_queue *queue, const lam_pyramid *pyramid, int level, l
         .width = (uint32_t)lam_box_extent(from.box, LAM_X),
         .height = (uint32_t)lam_box_extent(from.box, LAM_Y),
         .planes = (uint32_t)lam_box_extent(from.box, LAM_Z),
-        .chunks_across = (uint32_t)chunks_along(l, from.box, LAM_X),
+        .chunks_across = (uint32_t)chunks_across(l, from.box),
         .block_width = (uint32_t)l->chunk[LAM_X],
         .block_rows = (uint32_t)l->block_rows,
         .bands = (uint32_t)(l->chunk[LAM_Y] / l->block_rows),

@@ -25,13 +25,17 @@ typedef struct encode_place {
 
 LAM_INLINE encode_place encode_find_block(const encode_params *p, uint32_t index)
 {
-    const uint32_t z = index / p->bands % p->planes, chunk = index / p->bands / p->planes;
-    const uint32_t x = chunk % p->chunks_across * p->block_width;
-    const uint32_t y = (chunk / p->chunks_across * p->bands + index % p->bands) * p->block_rows;
+    /* The last row of chunks may have fewer bands. */
+    const uint32_t full_row = p->chunks_across * p->planes * p->bands,
+                   first_band = index / full_row * p->bands;
+    const uint32_t bands_left = (p->height + p->block_rows - 1) / p->block_rows - first_band;
+    const uint32_t bands = bands_left < p->bands ? bands_left : p->bands, rest = index % full_row;
+    const uint32_t x = rest / bands / p->planes * p->block_width, z = rest / bands % p->planes;
+    const uint32_t y = (first_band + rest % bands) * p->block_rows;
     encode_place place;
     place.first = ((int64_t)z * p->height + y) * p->width + x;
     place.columns = p->width - x < p->block_width ? p->width - x : p->block_width;
-    place.rows = y >= p->height ? 0 : p->height - y < p->block_rows ? p->height - y : p->block_rows;
+    place.rows = p->height - y < p->block_rows ? p->height - y : p->block_rows;
     return place;
 }
 

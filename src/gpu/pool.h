@@ -8,10 +8,16 @@
 #ifndef LAM_GPU_POOL_H
 #define LAM_GPU_POOL_H
 
+#include "core/box.h"
 #include "gpu/device.h"
 
 /* Every span starts on a multiple of this, and takes a multiple of it. */
 #define LAM_POOL_ALIGN 256
+
+static inline int64_t lam_pooled(int64_t bytes)
+{
+    return lam_round_up(bytes, LAM_POOL_ALIGN);
+}
 
 typedef struct lam_pool lam_pool;
 

@@ -5,6 +5,7 @@
 #ifndef LAM_STREAM_CHAIN_H
 #define LAM_STREAM_CHAIN_H
 
+#include "codec/pyramid.h"
 #include "stream/op.h"
 
 #define LAM_MAX_OPS 16
@@ -14,6 +15,9 @@ typedef struct lam_chain {
     int count;
     lam_dtype in_dtype, out_dtype;   /* as the voxels cross the bus */
     bool swaps_input, swaps_output;  /* they cross it with y and z exchanged */
+    int keep_bits;                   /* that the output is rounded to; 0 for all */
+    const lam_pyramid *pyramid;      /* the sink's, if it is a store */
+    int encoded;                     /* how many of its levels the device encodes */
     lam_box region[LAM_MAX_OPS + 1]; /* all that is needed of each level */
     int64_t reach[LAM_MAX_OPS];      /* the most planes that one output plane needs */
     int64_t pace[LAM_MAX_OPS];       /* the most new ones that the next needs; at least 1 */

@@ -16,6 +16,12 @@ int64_t lam_run_chunk_bytes(const lam_run *run, const lam_tiling *tiling)
     return lam_max(tiling->least_chunk_bytes, lam_min(allowed, lam_max(tiling->in_bytes, tiling->out_bytes)));
 }
 
+int64_t lam_run_lane_bytes(const lam_run *run, const lam_tiling *tiling, int worker)
+{
+    const bool needs_ring = !run->budget.devices[worker].is_host_memory || tiling->outlet.encoded;
+    return needs_ring ? lam_run_chunk_bytes(run, tiling) : 0;
+}
+
 void lam_run_advance(lam_run *run, double seconds)
 {
     if (!run->on_progress || run->share == 0)
@@ -37,6 +43,13 @@ lam_status lam_run_load(lam_run *run, const lam_goal *goal, lam_error *err)
                 return status;
             }
         }
+    return LAM_OK;
+}
+
+lam_status lam_run_load_outlets(lam_run *run, lam_error *err)
+{
+    for (int worker = 0; worker < run->budget.workers; worker++)
+        LAM_TRY(lam_outlet_load(run->workers[worker].device, run->gather, err));
     return LAM_OK;
 }
 
@@ -78,8 +91,8 @@ static lam_status work(void *context, int64_t index, int lane, lam_error *err)
     lam_worker *worker = &run->workers[index];
 
     double clock = lam_host_seconds();
-    lam_status status = lam_worker_reserve(worker, task->pool_bytes,
-                                           lam_run_chunk_bytes(run, &task->shared.sweep->tiling), err);
+    lam_status status = lam_worker_reserve(
+        worker, task->pool_bytes, lam_run_lane_bytes(run, &task->shared.sweep->tiling, (int)index), err);
     lam_trace_lap((lam_track){run->trace, (int)index, 0}, "allocate", &clock);
     if (status)
         lam_error_prefix(err, "allocating memory");

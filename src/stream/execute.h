@@ -20,8 +20,9 @@ typedef struct lam_run {
     const char *scratch_dir; /* for spills that outgrow memory */
     lam_source *input;       /* NULL if the first operation has none */
     lam_nan nan;
-    bool must_fit_u8;  /* u8 was asked for, though the format may store it as u16 */
-    atomic_bool *stop; /* set by whoever cancels, and by a worker that fails */
+    bool must_fit_u8;       /* u8 was asked for, though the format may store it as u16 */
+    lam_gather_mode gather; /* as it was asked for */
+    atomic_bool *stop;      /* set by whoever cancels, and by a worker that fails */
     lam_trace *trace;
     lam_notices notices;
 
@@ -40,6 +41,9 @@ typedef struct lam_run {
 /* Loads the goal's kernels on every worker. */
 lam_status lam_run_load(lam_run *run, const lam_goal *goal, lam_error *err);
 
+/* Loads the kernels that a store needs, and refuses a gather mode that a worker cannot run. */
+lam_status lam_run_load_outlets(lam_run *run, lam_error *err);
+
 /* Writes every voxel of the sink, and does not commit it. After a failure, close the workers. Only
  * run->input is held to the rule for values that are not finite. With no source, the first window is
  * undefined. */
@@ -54,6 +58,9 @@ lam_status lam_run_refuse_nonfinite(lam_run *run, lam_box box, lam_error *err);
 
 /* The size of a transfer's chunks. */
 int64_t lam_run_chunk_bytes(const lam_run *run, const lam_tiling *tiling);
+
+/* The same, or 0 where a worker needs no ring. */
+int64_t lam_run_lane_bytes(const lam_run *run, const lam_tiling *tiling, int worker);
 
 /* Counts work as done, in the plan's seconds. */
 void lam_run_advance(lam_run *run, double seconds);

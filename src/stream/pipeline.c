@@ -34,7 +34,8 @@ typedef struct pipeline {
     lam_deadline deadline;
     lam_track device_track;
     double device_free_at;
-    lam_span windows[LAM_MAX_OPS + 1], scratch[LAM_MAX_OPS], tables[LAM_MAX_OPS], in[2], out[2], faults;
+    lam_span windows[LAM_MAX_OPS + 1], scratch[LAM_MAX_OPS], tables[LAM_MAX_OPS], in[2], faults;
+    lam_outlet outlet;
     lam_span operands[LAM_MAX_OPS][LAM_MAX_OPERANDS][2];
     lam_texture *textures[LAM_MAX_OPS];
 } pipeline;
@@ -65,10 +66,9 @@ static lam_status take_memory(pipeline *p, lam_error *err)
     lam_pool *pool = p->worker->pool;
     lam_pool_reset(pool);
     LAM_TRY(lam_pool_take(pool, LAM_PERMANENT, sizeof(lam_faults), "faults", &p->faults, err));
-    for (int turn = 0; turn < 2; turn++) {
+    for (int turn = 0; turn < 2; turn++)
         LAM_TRY(lam_pool_take(pool, LAM_PERMANENT, tiling->in_bytes, "input staging", &p->in[turn], err));
-        LAM_TRY(lam_pool_take(pool, LAM_PERMANENT, tiling->out_bytes, "output staging", &p->out[turn], err));
-    }
+    LAM_TRY(lam_outlet_open(&p->outlet, &tiling->outlet, p->worker, p->run->gather, err));
     for (int i = 0; i <= p->chain->count; i++)
         LAM_TRY(lam_pool_take(pool, LAM_PERMANENT, tiling->window_bytes[i], "window", &p->windows[i], err));
     for (int i = 0; i < p->chain->count; i++) {
@@ -101,7 +101,7 @@ static double share_of(const pipeline *p, lam_box out)
 static int64_t planes_held(const pipeline *p, lam_box box)
 {
     if (!p->chain->swaps_output)
-        return lam_sink_planes_held(p->shared->sink, sink_box(p, box));
+        return lam_outlet_planes_held(&p->outlet, p->shared->sink, sink_box(p, box));
     int64_t z = box.lo[LAM_Z];
     while (z < box.hi[LAM_Z] &&
            lam_sink_planes_held(p->shared->sink, sink_box(p, lam_box_with(box, LAM_Z, z, z + 1))) ==
@@ -197,9 +197,10 @@ static lam_status enqueue(pipeline *p, const stride *s, int turn, lam_error *err
     const lam_window *held_in = lam_source_window(p->shared->source),
                      *held_out = lam_sink_window(p->shared->sink);
     lam_stage in = stage_of(p, s, 0, p->in[turn], chain->in_dtype, p->shared->source != p->run->input);
-    lam_stage out = stage_of(p, s, chain->count, p->out[turn], chain->out_dtype,
+    lam_stage out = stage_of(p, s, chain->count, lam_outlet_voxels(&p->outlet, 0, turn), chain->out_dtype,
                              p->shared->sweep->keep != LAM_KEEP_OUTPUT);
     out.must_fit_u8 = p->run->must_fit_u8 && out.dtype == LAM_U16;
+    out.keep_bits = chain->keep_bits;
     in.is_swapped = chain->swaps_input;
     out.is_swapped = chain->swaps_output;
 
@@ -229,6 +230,7 @@ static lam_status enqueue(pipeline *p, const stride *s, int turn, lam_error *err
     if (!lam_box_is_empty(out.box))
         LAM_TRY(held_out ? lam_window_copy(queue, *held_out, out.window, out.box, err)
                          : lam_stage_pack(queue, &out, err));
+    LAM_TRY(lam_outlet_encode(&p->outlet, sink_box(p, out.box), turn, err));
     LAM_TRY(lam_queue_copy(queue, host_faults(p, turn), p->faults, err));
     return lam_event_record(p->worker->ended[turn], queue, err);
 }
@@ -308,9 +310,8 @@ static lam_status exchange(pipeline *p, const stride *leaving, const stride *arr
 {
     const lam_box out = planes_of(leaving, p->chain->count), nothing = {0};
     lam_transfer transfer = {
-        .sink = p->shared->sink,
-        .out = lam_sink_window(p->shared->sink) ? nothing : sink_box(p, out),
-        .from_device = p->out[turn],
+        .out = {&p->outlet, p->shared->sink, lam_sink_window(p->shared->sink) ? nothing : sink_box(p, out),
+                turn},
         .chunk_bytes = lam_run_chunk_bytes(p->run, &p->shared->sweep->tiling),
         .deadline = p->deadline,
         .track = p->device_track,
@@ -325,7 +326,7 @@ static lam_status exchange(pipeline *p, const stride *leaving, const stride *arr
     LAM_TRY(lam_transfer_run(p->worker, &transfer, err));
     if (lam_box_is_empty(out))
         return LAM_OK;
-    LAM_TRY(lam_sink_mark_done(p->shared->sink, transfer.out, err));
+    LAM_TRY(lam_sink_mark_done(p->shared->sink, transfer.out.box, err));
     count_progress(p, share_of(p, out));
     return LAM_OK;
 }

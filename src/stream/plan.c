@@ -59,7 +59,9 @@ static lam_status open_sweep(lam_sweep *sweep, const planner *p, leg l, int inde
                                    .in_dtype = is_first ? goal->in_dtype : LAM_F32,
                                    .out_dtype = is_last ? goal->out_dtype : LAM_F32,
                                    .swaps_input = is_first && goal->swaps_input,
-                                   .swaps_output = is_last && goal->swaps_output}};
+                                   .swaps_output = is_last && goal->swaps_output,
+                                   .keep_bits = is_last ? goal->keep_bits : 0,
+                                   .pyramid = is_last ? goal->pyramid : NULL}};
     if (p->budget->stop && atomic_load(p->budget->stop))
         return lam_fail(err, LAM_ERR_CANCELLED, "cancelled");
 
@@ -87,10 +89,27 @@ static lam_status open_sweep(lam_sweep *sweep, const planner *p, leg l, int inde
     return LAM_OK;
 }
 
+/* Each level that the device encodes spares the host, but makes the tiles' grain coarser. */
+static bool choose_tiling(lam_sweep *sweep, const planner *p)
+{
+    lam_chain chain = sweep->chain;
+    const int most = chain.pyramid ? (int)lam_min(chain.pyramid->levels, LAM_MAX_ENCODED) : 0;
+    sweep->tiling.seconds = INFINITY;
+    for (chain.encoded = 0; chain.encoded <= most; chain.encoded++) {
+        lam_tiling tiling;
+        if (lam_tiling_choose(&tiling, &chain, grain_of(p, sweep), p->budget) &&
+            (tiling.seconds < sweep->tiling.seconds || p->goal->wants_gather)) {
+            sweep->chain = chain;
+            sweep->tiling = tiling;
+        }
+    }
+    return isfinite(sweep->tiling.seconds);
+}
+
 /* Chooses the sweep's tiling, and returns its time: infinite if nothing fits. */
 static double tile_sweep(lam_sweep *sweep, const planner *p)
 {
-    if (!lam_tiling_choose(&sweep->tiling, &sweep->chain, grain_of(p, sweep), p->budget))
+    if (!choose_tiling(sweep, p))
         return INFINITY;
     const double rate = sweep->keep == LAM_KEEP_FILE ? FILE_SECONDS_PER_BYTE : MEMORY_SECONDS_PER_BYTE;
     return sweep->tiling.seconds + (double)sweep->keep_bytes * rate;

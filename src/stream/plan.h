@@ -12,6 +12,9 @@ typedef struct lam_goal {
     lam_box out;                    /* of the last operation's output, or of the input if there is none */
     int64_t grain[2];               /* the sink's */
     bool swaps_input, swaps_output; /* the source or the sink has y and z exchanged; then there is no grain */
+    int keep_bits;
+    const lam_pyramid *pyramid; /* NULL unless the sink is a store */
+    bool wants_gather;          /* a mode was asked for, so the device is to encode all that it has room to */
 } lam_goal;
 
 static inline bool lam_goal_uses_fft(const lam_goal *goal)

@@ -19,7 +19,8 @@ static const int64_t least_tile[3] = {32, 16, 8};
 #define CPU_BYTES_PER_SECOND 9e9  /* a thread */
 #define HOST_BYTES_PER_SECOND 3e9 /* a thread */
 #define BUS_BYTES_PER_SECOND 30e9
-#define ROW_SECONDS 1e-6 /* to seek a row that does not follow the one before */
+#define ENCODE_BYTES_PER_SECOND 5e8 /* a thread of the host, for a store */
+#define ROW_SECONDS 1e-6            /* to seek a row that does not follow the one before */
 #define STRIDE_SECONDS 3e-4
 #define GPU_CLAIM_BYTES_PER_SECOND 3e11 /* to allocate; a small plan is also a good neighbour */
 #define CPU_CLAIM_BYTES_PER_SECOND 3e9  /* a thread */
@@ -34,12 +35,15 @@ typedef struct cut {
 
 static int64_t axis_grain(const lam_chain *chain, const int64_t grain[2], int axis)
 {
+    int64_t sink[3] = {grain[LAM_X], grain[LAM_Y], 1};
+    if (chain->encoded)
+        lam_pyramid_grain(chain->pyramid, chain->encoded, sink);
     if (axis != LAM_Z)
-        return axis == LAM_X ? lam_round_up(LAM_VIEW_ALIGN, grain[LAM_X]) : grain[LAM_Y];
+        return axis == LAM_X ? lam_round_up(LAM_VIEW_ALIGN, sink[LAM_X]) : sink[LAM_Y];
     int64_t planes = 1;
     for (int i = 0; i < chain->count; i++)
         planes = lam_max(planes, chain->ops[i]->plane_grain);
-    return planes;
+    return lam_round_up(planes, sink[LAM_Z]);
 }
 
 /* With the other two axes left whole, what a slice needs bounds what any unit inside it needs. */
@@ -108,11 +112,6 @@ static int64_t scratch_bytes(const lam_op *op, const lam_march *march, const lam
     return most;
 }
 
-static int64_t pooled(int64_t bytes)
-{
-    return lam_round_up(bytes, LAM_POOL_ALIGN);
-}
-
 /* Fills in all but the estimates. A shape that kernels cannot index gets the size INT64_MAX. */
 static void size_up(lam_tiling *t, const lam_chain *chain, const cut *const cuts[3], int64_t stride,
                     const int64_t grain[2], const lam_budget *budget)
@@ -129,25 +128,32 @@ static void size_up(lam_tiling *t, const lam_chain *chain, const cut *const cuts
     t->least_chunk_bytes =
         lam_max(cuts[LAM_X]->widest[0] * lam_dtype_bytes(chain->in_dtype),
                 t->tile[LAM_X] * lam_min(grain[LAM_Y], t->tile[LAM_Y]) * lam_dtype_bytes(chain->out_dtype));
-    t->device_bytes = 2 * (pooled(t->in_bytes) + pooled(t->out_bytes)) + pooled(sizeof(lam_faults));
+    const int64_t planes = unit.stride[chain->count] * lam_chain_channels(chain, chain->count);
+    t->outlet = (lam_outlet_shape){chain->pyramid,
+                                   chain->encoded,
+                                   {t->tile[LAM_X], t->tile[LAM_Y], planes},
+                                   lam_dtype_bytes(chain->out_dtype)};
+    t->least_chunk_bytes = lam_max(t->least_chunk_bytes, lam_outlet_least_chunk_bytes(&t->outlet));
+    t->device_bytes =
+        2 * lam_pooled(t->in_bytes) + lam_outlet_device_bytes(&t->outlet) + lam_pooled(sizeof(lam_faults));
 
     bool can_index = t->in_bytes <= MAX_STAGING && t->out_bytes <= MAX_STAGING;
     for (int i = 0; i <= chain->count; i++) {
         can_index = can_index && lam_view_plane(unit.view[i]) <= MAX_PLANE;
         t->window_bytes[i] = lam_view_bytes(unit.view[i]);
-        t->device_bytes += pooled(t->window_bytes[i]);
+        t->device_bytes += lam_pooled(t->window_bytes[i]);
     }
     for (int i = 0; i < chain->count; i++) {
         const lam_march march = lam_unit_march(&unit, i);
         t->scratch_bytes[i] = scratch_bytes(chain->ops[i], &march, budget);
         t->operand_bytes[i] = lam_unit_operand_bytes(&unit, chain, i);
-        t->device_bytes += 2 * pooled(t->operand_bytes[i]) * chain->ops[i]->operand_count;
+        t->device_bytes += 2 * lam_pooled(t->operand_bytes[i]) * chain->ops[i]->operand_count;
         can_index = can_index && t->operand_bytes[i] <= MAX_STAGING;
         if (chain->ops[i]->operand_count)
             t->least_chunk_bytes =
                 lam_max(t->least_chunk_bytes, cuts[LAM_X]->widest[i + 1] * (int64_t)sizeof(float));
         const lam_table *table = &chain->ops[i]->table;
-        t->device_bytes += pooled(t->scratch_bytes[i]) + pooled(lam_table_bytes(table));
+        t->device_bytes += lam_pooled(t->scratch_bytes[i]) + lam_pooled(lam_table_bytes(table));
         t->texture_bytes += table->is_texture ? lam_table_bytes(table) : 0;
     }
     t->device_bytes += t->texture_bytes;
@@ -182,6 +188,15 @@ static double count_seeks(const lam_unit *unit, int level, bool cuts_rows, bool 
                         : planes;
 }
 
+/* What a store is left to encode. */
+static double unencoded_bytes(const lam_chain *chain, const lam_unit *unit)
+{
+    if (!chain->pyramid || chain->encoded == chain->pyramid->levels)
+        return 0;
+    return level_bytes(unit, chain->count, lam_dtype_bytes(chain->out_dtype)) /
+           (double)lam_box_voxels(lam_box_of(chain->pyramid->level[chain->encoded].factor));
+}
+
 static double host_seconds(const lam_chain *chain, const lam_unit *unit, bool cuts_rows,
                            const lam_budget *budget)
 {
@@ -193,7 +208,8 @@ static double host_seconds(const lam_chain *chain, const lam_unit *unit, bool cu
     const double seeks = count_seeks(unit, 0, cuts_rows, chain->swaps_input) +
                          count_seeks(unit, chain->count, cuts_rows, chain->swaps_output);
     return bytes / fmin(threads * HOST_BYTES_PER_SECOND, BUS_BYTES_PER_SECOND) +
-           seeks * ROW_SECONDS / sqrt(threads);
+           seeks * ROW_SECONDS / sqrt(threads) +
+           unencoded_bytes(chain, unit) / (threads * ENCODE_BYTES_PER_SECOND);
 }
 
 static void estimate(lam_tiling *t, const lam_chain *chain, const cut *const cuts[3],

@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "stream/chain.h"
+#include "stream/outlet.h"
 
 /* What a job may use. Every worker has the same budget. */
 typedef struct lam_budget {
@@ -25,6 +26,7 @@ typedef struct lam_tiling {
     /* The most that any unit takes. Staging holds a stride as it crosses the bus; there are two of each. */
     int64_t window_bytes[LAM_MAX_OPS + 1], scratch_bytes[LAM_MAX_OPS], operand_bytes[LAM_MAX_OPS];
     int64_t in_bytes, out_bytes;
+    lam_outlet_shape outlet;
     int64_t device_bytes, texture_bytes; /* in all, and the part of that outside the pool */
     int64_t least_chunk_bytes; /* what cannot be cut for a transfer: a row in, or the sink's grain out */
 

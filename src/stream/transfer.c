@@ -12,7 +12,7 @@ typedef struct mover {
     lam_worker *worker;
     const lam_transfer *transfer;
     lam_chunks in[LAM_MAX_INFLOWS], out;
-    int64_t in_count;
+    int64_t in_count, parcels;
 } mover;
 
 static lam_span chunk_span(lam_span staging, const lam_chunks *chunks, lam_box box, lam_dtype dtype)
@@ -21,18 +21,21 @@ static lam_span chunk_span(lam_span staging, const lam_chunks *chunks, lam_box b
                          lam_box_voxels(box) * lam_dtype_bytes(dtype));
 }
 
+static bool has_bus(const lam_worker *worker)
+{
+    return !lam_device_describe(worker->device)->is_host_memory;
+}
+
 /* Where the host meets a chunk: in the lane's part of the ring, or else in staging itself. */
 static lam_span host_span(const lam_worker *worker, int lane, lam_span staged)
 {
-    return worker->ring
-               ? lam_span_part(lam_buffer_span(worker->ring), lane * worker->chunk_bytes, staged.bytes)
-               : staged;
+    return has_bus(worker) ? lam_span_part(lam_worker_lane(worker, lane), 0, staged.bytes) : staged;
 }
 
 static lam_status cross_bus(const mover *m, lam_queue *queue, lam_span to, lam_span from, lam_track track,
                             double *clock, lam_error *err)
 {
-    if (!m->worker->ring)
+    if (!has_bus(m->worker))
         return LAM_OK;
     const char *name = queue == m->worker->upload ? "upload" : "download";
     lam_event *moved = m->worker->moved[track.lane];
@@ -65,14 +68,21 @@ static lam_status move_in(const mover *m, int64_t index, lam_track track, lam_er
 
 static lam_status move_out(const mover *m, int64_t index, lam_track track, lam_error *err)
 {
-    const lam_transfer *t = m->transfer;
-    const lam_box box = lam_chunk_box(&m->out, index);
-    const lam_span staged = chunk_span(t->from_device, &m->out, box, t->sink->volume.dtype);
+    const lam_outflow *flow = &m->transfer->out;
+    if (index < m->parcels)
+        return lam_outflow_deliver(flow, index, m->transfer->deadline, track, err);
+
+    const int level = flow->outlet->shape.encoded;
+    const lam_box box = lam_chunk_box(&m->out, index - m->parcels);
+    const lam_span staged = chunk_span(lam_outlet_voxels(flow->outlet, level, flow->turn), &m->out, box,
+                                       flow->sink->volume.dtype);
     const lam_span host = host_span(m->worker, track.lane, staged);
     double clock = lam_host_seconds();
 
     LAM_TRY(cross_bus(m, m->worker->download, host, staged, track, &clock, err));
-    LAM_TRY(lam_sink_write(t->sink, box, lam_span_host(host, LAM_READ), err));
+    const void *voxels = lam_span_host(host, LAM_READ);
+    LAM_TRY(level ? lam_sink_write_level(flow->sink, level, box, voxels, err)
+                  : lam_sink_write(flow->sink, box, voxels, err));
     lam_trace_lap(track, "write", &clock);
     return LAM_OK;
 }
@@ -86,7 +96,7 @@ static lam_status move_chunk(void *context, int64_t index, int lane, lam_error *
 
     lam_track track = m->transfer->track;
     track.lane = lane;
-    const int64_t total = m->in_count + m->out.count, ins_before = index * m->in_count / total;
+    const int64_t total = m->in_count + m->parcels + m->out.count, ins_before = index * m->in_count / total;
     if ((index + 1) * m->in_count / total > ins_before)
         return move_in(m, ins_before, track, err);
     return move_out(m, index - ins_before, track, err);
@@ -106,6 +116,9 @@ lam_status lam_transfer_run(lam_worker *worker, const lam_transfer *transfer, la
         m.in[i] = cut_up(&m, transfer->in[i].box, transfer->in[i].source->volume.dtype, 1);
         m.in_count += m.in[i].count;
     }
-    m.out = cut_up(&m, transfer->out, transfer->sink->volume.dtype, transfer->sink->grain[LAM_Y]);
-    return lam_team_run(worker->team, m.in_count + m.out.count, move_chunk, &m, err);
+    const lam_outflow *out = &transfer->out;
+    m.parcels = lam_outflow_parcels(out);
+    m.out = cut_up(&m, lam_outlet_raw_box(out->outlet, out->box), out->sink->volume.dtype,
+                   out->sink->grain[LAM_Y]);
+    return lam_team_run(worker->team, m.in_count + m.parcels + m.out.count, move_chunk, &m, err);
 }

@@ -5,7 +5,7 @@
 #include "core/trace.h"
 #include "io/sink.h"
 #include "io/source.h"
-#include "stream/worker.h"
+#include "stream/outlet.h"
 
 /* Boxes are in the source's or the sink's coordinates, and may be empty. No queued work may be using the
  * staging. */
@@ -20,9 +20,7 @@ typedef struct lam_inflow {
 typedef struct lam_transfer {
     lam_inflow in[LAM_MAX_INFLOWS];
     int in_count;
-    lam_sink *sink;
-    lam_box out;
-    lam_span from_device;
+    lam_outflow out;
     int64_t chunk_bytes;
     lam_deadline deadline;
     lam_track track;

@@ -86,6 +86,7 @@ void lam_worker_close(lam_worker *worker)
         drop_table(worker, i);
     lam_buffer_destroy(worker->ring);
     lam_buffer_destroy(worker->faults);
+    lam_buffer_destroy(worker->sums);
     lam_pool_destroy(worker->pool);
     lam_pool_destroy(worker->shelf);
     lam_device_close(worker->device);
@@ -99,7 +100,7 @@ lam_status lam_worker_reserve(lam_worker *worker, int64_t device_bytes, int64_t 
         worker->pool = NULL;
         LAM_TRY(lam_pool_create(worker->device, device_bytes, &worker->pool, err));
     }
-    if (worker->chunk_bytes < chunk_bytes && !lam_device_describe(worker->device)->is_host_memory) {
+    if (worker->chunk_bytes < chunk_bytes) {
         lam_buffer_destroy(worker->ring);
         worker->ring = NULL;
         worker->chunk_bytes = lam_round_up(chunk_bytes, LAM_POOL_ALIGN);
@@ -107,6 +108,15 @@ lam_status lam_worker_reserve(lam_worker *worker, int64_t device_bytes, int64_t 
                                   worker->chunk_bytes * lam_team_lanes(worker->team), &worker->ring, err));
     }
     return LAM_OK;
+}
+
+lam_status lam_worker_reserve_sums(lam_worker *worker, int64_t bytes, lam_error *err)
+{
+    if (worker->sums && lam_buffer_span(worker->sums).bytes >= bytes)
+        return LAM_OK;
+    lam_buffer_destroy(worker->sums);
+    worker->sums = NULL;
+    return lam_buffer_create(worker->device, LAM_MEMORY_PINNED, bytes, &worker->sums, err);
 }
 
 void lam_worker_limit(lam_worker *worker, int64_t device_bytes)

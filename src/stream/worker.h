@@ -12,6 +12,7 @@ typedef struct lam_worker {
     lam_queue *upload, *compute, *download;
     lam_event *began[2], *ended[2]; /* a stride's kernels; strides take turns at the pairs */
     lam_buffer *faults;             /* pinned; a lam_faults for each turn */
+    lam_buffer *sums;               /* pinned; where the pieces of a stride start, for an outlet */
     lam_pool *pool;
     lam_pool *shelf; /* NULL unless a solver keeps its stashes on the device */
     struct {
@@ -22,7 +23,7 @@ typedef struct lam_worker {
     /* Each lane of the team moves one chunk at a time, through its own part of the ring. */
     lam_team *team;
     lam_event **moved;
-    lam_buffer *ring; /* pinned; NULL where the host can reach the device's memory */
+    lam_buffer *ring; /* pinned; where the host can reach the device's memory, only for gathering */
     int64_t chunk_bytes;
 } lam_worker;
 
@@ -33,6 +34,14 @@ void lam_worker_close(lam_worker *worker);
 
 /* Makes the pool and each lane's chunk at least this large. */
 lam_status lam_worker_reserve(lam_worker *worker, int64_t device_bytes, int64_t chunk_bytes, lam_error *err);
+
+/* No queued work may still use the sums that were there. */
+lam_status lam_worker_reserve_sums(lam_worker *worker, int64_t bytes, lam_error *err);
+
+static inline lam_span lam_worker_lane(const lam_worker *worker, int lane)
+{
+    return lam_span_part(lam_buffer_span(worker->ring), lane * worker->chunk_bytes, worker->chunk_bytes);
+}
 
 /* Gives back a pool that an earlier job left, if it is larger than this. */
 void lam_worker_limit(lam_worker *worker, int64_t device_bytes);

@@ -167,7 +167,8 @@ static void check_box(test_rig *rig, lam_pyramid pyramid, const int64_t size[3])
     for (int64_t y = 0; y < size[LAM_Y]; y += level->chunk[LAM_Y])
         for (int64_t x = 0; x < size[LAM_X]; x += level->chunk[LAM_X])
             for (int64_t z = 0; z < size[LAM_Z]; z++)
-                for (int64_t row = 0; row < level->chunk[LAM_Y]; row += level->block_rows, piece += slot) {
+                for (int64_t row = 0; row < lam_min(level->chunk[LAM_Y], size[LAM_Y] - y);
+                     row += level->block_rows, piece += slot) {
                     draw_voxels(block, count, voxel_bytes, &rig->random);
                     copy_block(voxels, size, block, level, (int64_t[]){x, y + row, z}, voxel_bytes);
                     lam_block_encode(piece, block, count, voxel_bytes, pyramid.coder);

@@ -188,23 +188,6 @@ static bool equals_part(const lam_array *part, const lam_array *whole, lam_box b
     return true;
 }
 
-/* Draws a budget between the smallest and what the job would take if it could, evenly in the logarithm. */
-static int64_t choose_budget(lam_job *job, uint64_t *seed)
-{
-    lam_error err;
-    trial_set(job->context, "memory", "auto");
-    assert_ok(lam_job_plan(job, &err));
-    json_t *report = trial_report(job);
-    const double most = json_number_value(json_object_get(report, "peak_device_bytes"));
-    json_decref(report);
-
-    const double least = (double)trial_least_budget(job);
-    const int64_t budget =
-        (int64_t)(least * pow(fmax(1.5 * most / least, 1), fmax(0, 1.1 * random_unit(seed) - 0.1)));
-    trial_set(job->context, "memory", "%" PRId64, budget);
-    return budget;
-}
-
 static void run_case(const lam_op_class *type, const lam_backend *backend, uint64_t seed, coverage *seen)
 {
     static const char *const workers[] = {"0", "0", "0,0", "0,0,0"};
@@ -238,7 +221,7 @@ static void run_case(const lam_op_class *type, const lam_backend *backend, uint6
     trial_set(context, "devices", "%s",
               sim && seed % 5 == 0 ? "1,0" : workers[random_bits(&seed) % LAM_COUNT(workers)]);
     trial_set(context, "threads", "%d", (int)random_between(&seed, 1, 6));
-    const int64_t budget = choose_budget(job, &seed);
+    const int64_t budget = trial_draw_budget(job, &seed);
     if (random_bits(&seed) % 3 == 0) /* as little as three workers can do with, so that spills go to files */
         trial_set(context, "host-memory", "%" PRId64, lam_max(6 * budget, 1 << 20));
 

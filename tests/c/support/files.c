@@ -92,12 +92,24 @@ void assert_file_holds(const char *path, const char *text)
     free(data);
 }
 
-void assert_files_equal(const char *first, const char *second)
+void assert_files_equal(const char *first, const char *second) // NOLINT(misc-no-recursion)
 {
+    struct stat status;
+    if (stat(first, &status) == 0 && S_ISDIR(status.st_mode)) {
+        char names[4096], paths[2][256], *rest = NULL;
+        lam_format(names, sizeof names, "%s", listing_of(first));
+        assert_string_equal(names, listing_of(second));
+        for (char *name = strtok_r(names, " ", &rest); name; name = strtok_r(NULL, " ", &rest)) {
+            lam_format(paths[0], sizeof paths[0], "%s/%s", first, name);
+            lam_format(paths[1], sizeof paths[1], "%s/%s", second, name);
+            assert_files_equal(paths[0], paths[1]);
+        }
+        return;
+    }
     size_t first_bytes, second_bytes;
     char *a = load_bytes(first, &first_bytes), *b = load_bytes(second, &second_bytes);
-    assert_int_equal(first_bytes, second_bytes);
-    assert_int_equal(memcmp(a, b, first_bytes), 0);
+    if (first_bytes != second_bytes || memcmp(a, b, first_bytes) != 0)
+        fail_msg("%s and %s differ", first, second);
     free(a);
     free(b);
 }

@@ -22,7 +22,7 @@ const char *listing_of(const char *folder);
 void save_bytes(const char *path, const void *data, size_t bytes);
 void *load_bytes(const char *path, size_t *bytes); /* release with free() */
 void assert_file_holds(const char *path, const char *text);
-void assert_files_equal(const char *first, const char *second);
+void assert_files_equal(const char *first, const char *second); /* or two folders, with all in them */
 
 /* Collects notices in `text`, a line each. */
 typedef struct notebook {

@@ -3,6 +3,7 @@
 #include "stream/measure.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -172,6 +173,22 @@ int64_t trial_least_budget(lam_job *job)
     assert_fails(lam_job_plan(job, &err), LAM_ERR_BUDGET, "the smallest that works is --memory ");
     trial_set(job->context, "memory", "%s", strrchr(err.message, ' ') + 1);
     return job->context->settings.memory;
+}
+
+int64_t trial_draw_budget(lam_job *job, uint64_t *seed)
+{
+    lam_error err;
+    trial_set(job->context, "memory", "auto");
+    assert_ok(lam_job_plan(job, &err));
+    json_t *report = trial_report(job);
+    const double most = json_number_value(json_object_get(report, "peak_device_bytes"));
+    json_decref(report);
+
+    const double least = (double)trial_least_budget(job);
+    const int64_t budget =
+        (int64_t)(least * pow(fmax(1.5 * most / least, 1), fmax(0, 1.1 * random_unit(seed) - 0.1)));
+    trial_set(job->context, "memory", "%" PRId64, budget);
+    return budget;
 }
 
 json_t *trial_report(const lam_job *job)

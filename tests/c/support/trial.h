@@ -33,6 +33,9 @@ lam_array trial_run_ops(lam_context *context, lam_op **ops, int count, const lam
 /* The budget that the job's refusal names as the smallest. */
 int64_t trial_least_budget(lam_job *job);
 
+/* Sets a budget between the smallest and what the job would take if it could, evenly in the logarithm. */
+int64_t trial_draw_budget(lam_job *job, uint64_t *seed);
+
 /* The report of the job's last plan or run; release it with json_decref(). */
 json_t *trial_report(const lam_job *job);
 

@@ -32,56 +32,53 @@ LAM_INLINE float floor_of(float biased)
     return lam_bits_float(lam_float_bits(biased) >> FRACTION_BITS << FRACTION_BITS);
 }
 
-#if defined(__CUDA_ARCH__)
+/* A spot counts bytes from the start of a stage. */
+#if defined(__CUDACC__)
 /* A small integer has the bits of a denormal float. So one fused multiply-add, which is exact there, turns a
  * floor into an address. */
 typedef float spot;
-
-LAM_INLINE spot spot_of(const float4 *stage)
-{
-    return lam_bits_float((uint32_t)__cvta_generic_to_shared(stage)) - BIAS * (BACK_PITCH + 1) * 0x1p-147F;
-}
+#define SPOT_OF(whole) ((whole)*0x1p-147F)
+#define BYTES_OF lam_float_bits
 
 LAM_INLINE spot move(spot from, float whole, int floats)
 {
-    return lam_fma(whole, (float)floats * 0x1p-147F, from);
+    return lam_fma(whole, SPOT_OF((float)floats), from);
+}
+#else
+typedef int32_t spot;
+#define SPOT_OF(whole) ((int32_t)(lam_float_bits(whole) >> FRACTION_BITS) * 4)
+#define BYTES_OF
+
+LAM_INLINE spot move(spot from, float whole, int floats)
+{
+    return from + SPOT_OF(whole) * floats;
+}
+#endif
+
+LAM_INLINE spot spot_of_column(float u)
+{
+    return move(-SPOT_OF(BIAS) * (BACK_PITCH + 1), floor_of(u), 1);
 }
 
-LAM_INLINE const float *pixels_at(const float4 *stage, spot at)
+/* The lower left of the four pixels around a place. */
+LAM_INLINE LAM_LOCAL const float *pixels_at(LAM_LOCAL const float4 *stage, spot column, float v)
 {
-    return (const float *)__cvta_shared_to_generic(lam_float_bits(at));
+    return (LAM_LOCAL const float *)((LAM_LOCAL const char *)stage +
+                                     BYTES_OF(move(column, floor_of(v), BACK_PITCH)));
 }
 
 LAM_INLINE float reciprocal(float w)
 {
+#if defined(__CUDACC__)
     float result;
     asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(w));
     return result;
-}
+#elif defined(LAM_OPENCL_NVIDIA)
+    return native_recip(w);
 #else
-typedef int32_t spot;
-
-LAM_INLINE spot spot_of(LAM_LOCAL const float4 *stage)
-{
-    return -(int32_t)(lam_float_bits(BIAS) >> FRACTION_BITS) * (BACK_PITCH + 1);
-}
-
-LAM_INLINE spot move(spot from, float whole, int floats)
-{
-    return from + (int32_t)(lam_float_bits(whole) >> FRACTION_BITS) * floats;
-}
-
-LAM_INLINE LAM_LOCAL const float *pixels_at(LAM_LOCAL const float4 *stage, spot at)
-{
-    return (LAM_LOCAL const float *)stage + at;
-}
-
-#if defined(LAM_OPENCL_NVIDIA)
-#define reciprocal native_recip
-#else
-#define reciprocal(w) (1.0F / (w)) /* others' native_recip() may be too coarse to stay within the shadow */
+    return 1.0F / w; /* other vendors' native_recip() may be too coarse to stay within the shadow */
 #endif
-#endif
+}
 
 /* ---- One view ---- */
 
@@ -124,10 +121,10 @@ LAM_INLINE void add_to_pillar(float sums[DEPTH], LAM_LOCAL const float4 *stage, 
     const float foot = lam_fma(back_apply_flat(m.row, i, j), magnification, BIAS);
     const float rise = m.row.z * magnification, weight = magnification * magnification;
     const float right = (u - floor_of(u)) * weight, left = weight - right;
-    const spot column = move(spot_of(stage), floor_of(u), 1);
+    const spot column = spot_of_column(u);
     LAM_UNROLLED (k, DEPTH) {
         const float v = k ? lam_fma(rise, (float)k, foot) : foot, rest = v - floor_of(v);
-        LAM_LOCAL const float *at = pixels_at(stage, move(column, floor_of(v), BACK_PITCH));
+        LAM_LOCAL const float *at = pixels_at(stage, column, v);
         sums[k] = lam_fma(back_lerp(at[0], at[BACK_PITCH], rest), left, sums[k]);
         sums[k] = lam_fma(back_lerp(at[1], at[BACK_PITCH + 1], rest), right, sums[k]);
     }
@@ -143,8 +140,7 @@ LAM_INLINE void add_to_pillar(float sums[DEPTH], LAM_LOCAL const float4 *stage, 
                                 magnification, BIAS);
         const float v = lam_fma(k ? back_apply(m.row, i, j, (float)k) : back_apply_flat(m.row, i, j),
                                 magnification, BIAS);
-        LAM_LOCAL const float *at =
-            pixels_at(stage, move(move(spot_of(stage), floor_of(u), 1), floor_of(v), BACK_PITCH));
+        LAM_LOCAL const float *at = pixels_at(stage, spot_of_column(u), v);
         const float lower = back_lerp(at[0], at[1], u - floor_of(u)),
                     upper = back_lerp(at[BACK_PITCH], at[BACK_PITCH + 1], u - floor_of(u));
         sums[k] = lam_fma(back_lerp(lower, upper, v - floor_of(v)), magnification * magnification, sums[k]);

@@ -22,6 +22,7 @@ import numpy as np
 import rivals
 from gather import gather
 from harness import Bench, Run, Size, spell, voxels
+from stores import compression
 
 ITERATIONS = 50
 WEIGHT = 1 / 15
@@ -229,7 +230,7 @@ def large(b: Bench) -> None:
 
 SECTIONS = {
     section.__name__: section
-    for section in (kernels, arrays, shapes, files, light_kernels, gather, cpu, errors, large)
+    for section in (kernels, arrays, shapes, files, light_kernels, gather, compression, cpu, errors, large)
 }
 
 

@@ -204,7 +204,7 @@ static lam_status open_output(lam_attempt *a, lam_volume volume, lam_error *err)
     a->goal.keep_bits = (int)job->settings.keep_bits;
     a->goal.pyramid = a->described.pyramid.levels ? &a->described.pyramid : NULL;
     a->goal.wants_gather = a->goal.pyramid && job->context->settings.gather;
-    a->run.must_fit_u8 = job->settings.dtype == LAM_U8;
+    a->run.must_fit_u8 = job->output.path && volume.dtype == LAM_U8;
     memcpy(a->goal.grain, a->described.grain, sizeof a->goal.grain);
     return LAM_OK;
 }

@@ -121,7 +121,7 @@ static json_t *store_report(const lam_attempt *a)
                                 lam_dtype_bytes(pyramid->dtype));
     json_object_set_new(store, "stored_bytes", json_integer(a->sink->stored_bytes));
     json_object_set_new(store, "matched_blocks", json_integer(a->sink->host_blocks));
-    if (!a->job->settings.resume)
+    if (!a->run.resumed_voxels)
         json_object_set_new(store, "ratio", json_real(plain_bytes / (double)a->sink->stored_bytes));
     return store;
 }

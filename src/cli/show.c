@@ -185,6 +185,12 @@ void show_summary(FILE *to, const json_t *report)
     put_seconds(to, number_at(report, "seconds"));
     fputs(" on ", to);
     put_workers(to, report);
+    const json_t *store = json_object_get(report, "compression");
+    if (number_at(store, "ratio") > 0) {
+        fputs(", compressed to ", to);
+        put_bytes(to, number_at(store, "stored_bytes"));
+        fprintf(to, " (ratio %.2f)", number_at(store, "ratio"));
+    }
     if (number_at(report, "resumed_fraction") > 0)
         fprintf(to, ", resumed at %.0f%%", 100 * number_at(report, "resumed_fraction"));
     fputc('\n', to);

@@ -20,7 +20,7 @@ typedef struct lam_run {
     const char *scratch_dir; /* for spills that outgrow memory */
     lam_source *input;       /* NULL if the first operation has none */
     lam_nan nan;
-    bool must_fit_u8;       /* u8 was asked for, though the format may store it as u16 */
+    bool must_fit_u8;       /* the result is u8, though the format may store it as u16 */
     lam_gather_mode gather; /* as it was asked for */
     atomic_bool *stop;      /* set by whoever cancels, and by a worker that fails */
     lam_trace *trace;

@@ -7,11 +7,17 @@
 
 #include "march.h"
 #include "ops/ct/back/back.h"
+#include "ops/ct/filter/ramp.h"
 #include "ops/ct/ray/ray.h"
 
 static lam_op *create_back(const lam_geometry *geometry)
 {
     return lam_back_create(&(lam_back_params){geometry, .scale = 1});
+}
+
+static lam_op *create_filter(const lam_geometry *geometry)
+{
+    return lam_ramp_create(&(lam_ramp_params){geometry});
 }
 
 static lam_op *create_project(const lam_geometry *geometry)
@@ -30,6 +36,7 @@ static const struct {
     bool reads_volume;
 } projectors[] = {
     {"back", create_back},
+    {"filter", create_filter},
     {"project", create_project, true},
     {"adjoint", create_adjoint},
 };

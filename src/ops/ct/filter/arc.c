@@ -2,10 +2,8 @@
 
 #include <stdlib.h>
 
-#include "ops/ct/geometry.h"
-
-#define LEAST_STEP 1e-5                 /* anything less is a repeat */
-#define LEAST_GAP (5.01 * LAM_PI / 180) /* not a round number, on which rounding would decide */
+#define LEAST_STEP 1e-5               /* anything less is a repeat */
+#define LEAST_GAP (5.01 * LAM_DEGREE) /* not a round number, on which rounding would decide */
 #define MOST_GAPS 8
 
 static int compare_ranked(const void *left, const void *right)

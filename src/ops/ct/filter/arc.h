@@ -5,8 +5,10 @@
 #include <math.h>
 #include <stdint.h>
 
-#include "core/error.h"
+#include "ops/ct/geometry.h"
 
+#define LAM_DEGREE (LAM_PI / 180)
+#define LAM_TURN (2 * LAM_PI)
 #define LAM_ARC_GAPS 3
 
 /* A step between neighbours is a gap if it is over 5 degrees and far wider than the scan's other wide steps.

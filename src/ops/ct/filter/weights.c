@@ -5,8 +5,6 @@
 #include "ops/ct/filter/arc.h"
 #include "ops/ct/filter/axis.h"
 
-#define DEGREE (LAM_PI / 180)
-#define TURN (2 * LAM_PI)
 #define FAR_AWAY 1e9F
 #define LEAST_BLEND 16 /* columns over which an offset detector's short side fades, if the overlap allows */
 
@@ -48,16 +46,16 @@ static lam_status check_roll(const survey *s, lam_error *err)
     for (const lam_bearing *b = s->bearings; b < s->bearings + s->views; b++)
         roll = fmax(roll, atan2(fabs(b->up[WEIGHT_ASIDE]) / sqrt(lam_dot(b->up, b->up)),
                                 fabs(b->across[WEIGHT_ASIDE]) / sqrt(lam_dot(b->across, b->across))));
-    if (roll > 45 * DEGREE)
+    if (roll > 45 * LAM_DEGREE)
         return lam_fail(err, LAM_ERR_USAGE,
                         "the axis of rotation lies along the detector's rows, and filtered back-projection "
                         "needs it along the columns; transpose the projections, or " LAM_TRY_ITERATING);
-    if (roll > 5.01 * DEGREE)
+    if (roll > 5.01 * LAM_DEGREE)
         lam_notice(
             s->notices,
             "the detector is rolled by %.1f degrees, which filtering along its rows only approximates; "
             "for exact values " LAM_TRY_ITERATING,
-            roll / DEGREE);
+            roll / LAM_DEGREE);
     return LAM_OK;
 }
 
@@ -111,7 +109,7 @@ static double unwind(const survey *s, const lam_ranked *order)
 {
     double angle = 0, mean[2] = {0}, sums[3] = {0};
     for (int64_t i = 0; i < s->views; i++) {
-        angle += remainder(s->bearings[order[i].index].angle - angle, TURN);
+        angle += remainder(s->bearings[order[i].index].angle - angle, LAM_TURN);
         s->angles[order[i].index] = angle;
         mean[0] += angle / (double)s->views;
         mean[1] += order[i].key / (double)s->views;
@@ -160,11 +158,11 @@ static lam_status find_rise(survey *s, lam_error *err)
 /* A helix never comes round, and a parallel beam does after half a turn unless its halves differ. */
 static lam_status share_angles(survey *s, lam_error *err)
 {
-    s->period = TURN;
+    s->period = LAM_TURN;
     for (int64_t i = 0; i < s->views && s->rise != 0; i++)
-        s->period = fmax(s->period, 2 * TURN + 2 * fabs(s->angles[i]));
+        s->period = fmax(s->period, 2 * LAM_TURN + 2 * fabs(s->angles[i]));
     LAM_TRY(lam_arc_measure(s->angles, s->views, s->period, &s->arc, s->shares, err));
-    s->is_offset = s->far - s->near > s->pixel[0] && s->arc.covered > 271 * DEGREE;
+    s->is_offset = s->far - s->near > s->pixel[0] && s->arc.covered > 271 * LAM_DEGREE;
     if (s->geometry->is_cone || s->is_offset || s->rise != 0)
         return LAM_OK;
     s->period = LAM_PI;
@@ -173,12 +171,12 @@ static lam_status share_angles(survey *s, lam_error *err)
 
 static lam_status check_coverage(const survey *s, lam_error *err)
 {
-    const double needed = s->is_offset && s->far > 1.25 * s->near ? TURN : LAM_PI + s->fan;
+    const double needed = s->is_offset && s->far > 1.25 * s->near ? LAM_TURN : LAM_PI + s->fan;
     if (s->rise != 0 && fabs(s->rise) * needed > 1.001 * seen_height(s))
         return lam_fail(err, LAM_ERR_USAGE,
                         "the helix is so steep that a point is seen over %.0f degrees, and filtered "
                         "back-projection needs %.0f; " LAM_TRY_ITERATING,
-                        seen_height(s) / fabs(s->rise) / DEGREE, needed / DEGREE);
+                        seen_height(s) / fabs(s->rise) / LAM_DEGREE, needed / LAM_DEGREE);
     if (s->rise != 0)
         lam_notice(s->notices,
                    "filtered back-projection of a helix is approximate, and too faint where its ends "
@@ -187,11 +185,11 @@ static lam_status check_coverage(const survey *s, lam_error *err)
     lam_arc folded;
     LAM_TRY(lam_arc_measure(s->angles, s->views, LAM_PI, &folded, NULL, err));
     const double lacking = fmax(needed - s->arc.covered, LAM_PI - folded.covered);
-    if (lacking > DEGREE)
+    if (lacking > LAM_DEGREE)
         lam_notice(s->notices,
                    "the views lack %.0f of the %.0f degrees that filtered back-projection needs, so expect "
                    "streaks and low values; --method fista-tv copes better",
-                   lacking / DEGREE, needed / DEGREE);
+                   lacking / LAM_DEGREE, needed / LAM_DEGREE);
     else if (s->arc.gap_count > LAM_ARC_GAPS)
         lam_notice(s->notices,
                    "the angles have %d gaps, too many to make up for, so expect low values; for exact "
@@ -228,7 +226,7 @@ static weight_scan describe_scan(const survey *s)
         scan.middle_row = (float)((rows - 1) / 2);
         scan.row_slope = (float)(2 / rows);
         scan.rows_per_rad = (float)(-s->rise / s->pixel[1]);
-        scan.turns = (int32_t)ceil(fmin(seen_height(s) / fabs(s->rise), s->arc.length) / TURN);
+        scan.turns = (int32_t)ceil(fmin(seen_height(s) / fabs(s->rise), s->arc.length) / LAM_TURN);
     }
     return scan;
 }

@@ -23,7 +23,7 @@ enum {
 /* A constant block stays with us: it takes a few bytes. */
 LAM_INLINE bool frame_is_plain(int coder, uint32_t count, uint32_t runs, bool varies)
 {
-    return coder == LAM_CODER_HOST || (coder == LAM_CODER_AUTO && varies && 2 * FRAME_GROUP * runs >= count);
+    return coder == LAM_CODER_HOST || (coder == LAM_CODER_AUTO && varies && 3 * FRAME_GROUP * runs >= count);
 }
 
 LAM_INLINE void frame_put(LAM_GLOBAL uint8_t *to, uint64_t value, int bytes)

@@ -13,7 +13,7 @@
 
 /* Who encodes a block. */
 typedef enum lam_coder {
-    LAM_CODER_AUTO,    /* lamella's encoder, unless half of the block is runs, where matches do far better */
+    LAM_CODER_AUTO,    /* lamella's encoder, unless a third of the block is runs, where matches do better */
     LAM_CODER_HUFFMAN, /* always lamella's encoder */
     LAM_CODER_HOST,    /* never */
 } lam_coder;

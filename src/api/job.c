@@ -4,12 +4,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ct/registry.h"
 #include "ops/registry.h"
 
 #define SETTING(field) offsetof(lam_job_settings, field)
 
 const lam_op_class *const lam_ops[] = {
-    &lam_op_denoise, &lam_op_bin, &lam_op_mask, &lam_op_phantom, NULL,
+    &lam_op_denoise, &lam_op_bin, &lam_op_mask, &lam_op_reconstruct, &lam_op_project, &lam_op_phantom, NULL,
 };
 
 static const char *const nan_names[] = {"error", "zero", "keep", NULL};

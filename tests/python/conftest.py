@@ -6,6 +6,7 @@ import os
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 pytest.register_assert_rewrite("volumes")
@@ -76,6 +77,19 @@ def files(lamella, monkeypatch):
     """Conversions in tmp_path, which is also the test's own working folder."""
     monkeypatch.chdir(lamella.folder)
     return Files(lamella)
+
+
+@pytest.fixture
+def step(lamella):
+    """Runs a step on an array, and gives the result. The last run's JSON is `step.report`."""
+
+    def run(name, array, *options):
+        np.save(lamella.folder / "in.npy", array)
+        run.report = lamella.json(name, "in.npy", "out.npy", "--force", *options)
+        result = np.load(lamella.folder / "out.npy")
+        return result.reshape(run.report["output"]["size"][::-1])
+
+    return run
 
 
 @functools.cache

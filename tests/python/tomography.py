@@ -86,3 +86,7 @@ def flat_regions(truth, margin=2):
 def centroid(volume, voxel=1.0):
     """The centre of mass as x, y, z."""
     return np.tensordot(volume, grid(volume.shape[::-1], voxel), 3) / volume.sum()
+
+
+def relative(result, truth):
+    return np.linalg.norm(result - truth) / np.linalg.norm(truth)

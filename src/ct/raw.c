@@ -143,7 +143,12 @@ lam_status lam_raw_find_center(const lam_raw *raw, lam_rig *rig, lam_error *err)
     LAM_TRY(status);
 
     rig->center = round(center.column * 100) / 100;
-    if (center.confidence < LAM_CENTER_DOUBTFUL)
+    if (center.confidence == 0)
+        lam_notice(&raw->scene->notices,
+                   "%s: no rotation centre stands out, so the middle is taken; if the result is blurred, try "
+                   "--center-sweep",
+                   name);
+    else if (center.confidence < LAM_CENTER_DOUBTFUL)
         lam_notice(&raw->scene->notices,
                    "%s: the rotation centre %g is uncertain; compare others with --center-sweep %.0f,%.0f",
                    name, rig->center, rig->center - 10, rig->center + 10);

@@ -380,6 +380,9 @@ static bool reconstruct_report(const lam_op *op, json_t *step)
     const lam_solving *s = &r->solving;
     if (r->filter == FILTER_AUTO)
         json_object_del(step, "filter");
+    for (int i = 0; i < op->inner_count; i++)
+        if (op->inner[i]->type->report && !op->inner[i]->type->report(op->inner[i], step))
+            return false;
     if (!lam_rig_report(&r->rig, step))
         return false;
     if (!s->residuals)

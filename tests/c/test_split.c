@@ -83,9 +83,11 @@ static void phantom_options(char *text, size_t room, const int64_t size[3], uint
 /* A beam in which a volume of up to 150 voxels a side stays clear of the source. */
 static void rig_options(char *text, size_t room, int64_t columns, uint64_t *seed)
 {
-    lam_append(text, room, " angle-range=10,370 center=%.2f", (double)(columns - 1) * (0.4 + 0.2 * random_unit(seed)));
+    lam_append(text, room, " angle-range=10,370 center=%.2f",
+               (double)(columns - 1) * (0.4 + 0.2 * random_unit(seed)));
     if (random_bits(seed) % 2)
-        lam_append(text, room, " source-origin=%d source-detector=400 pixel-size=2 voxel-size=1", (int)random_between(seed, 160, 300));
+        lam_append(text, room, " source-origin=%d source-detector=400 pixel-size=2 voxel-size=1",
+                   (int)random_between(seed, 160, 300));
     if (random_bits(seed) % 4 == 0)
         lam_append(text, room, " detector-tilt=%.1f,2", 10 * random_unit(seed) - 5);
     if (random_bits(seed) % 4 == 0)
@@ -95,19 +97,25 @@ static void rig_options(char *text, size_t room, int64_t columns, uint64_t *seed
 static void project_options(char *text, size_t room, const int64_t size[3], uint64_t *seed)
 {
     const int64_t columns = random_between(seed, 1, lam_min(size[LAM_X] + 5, 50));
-    lam_append(text, room, " views=%d detector=%d,%d", (int)random_between(seed, 1, random_bits(seed) % 4 ? 4 : 20), (int)columns, (int)random_between(seed, 1, 20));
+    lam_append(text, room, " views=%d detector=%d,%d",
+               (int)random_between(seed, 1, random_bits(seed) % 4 ? 4 : 20), (int)columns,
+               (int)random_between(seed, 1, 20));
     rig_options(text, room, columns, seed);
 }
 
 static void reconstruct_options(char *text, size_t room, const int64_t size[3], uint64_t *seed)
 {
-    static const char *const methods[] = {"filter=none", "filter=hann", "method=fbp", "method=none", "method=sirt nonnegative", "method=os-sart", "method=cgls", "method=fista-tv"};
-    const bool is_small = lam_box_voxels(lam_box_of(size)) < 20000, can_filter = size[LAM_X] > 8 && size[LAM_Y] > 3 && size[LAM_Z] > 3;
+    static const char *const methods[] = {
+        "filter=none",    "filter=hann", "method=fbp",     "method=none", "method=sirt nonnegative",
+        "method=os-sart", "method=cgls", "method=fista-tv"};
+    const bool is_small = lam_box_voxels(lam_box_of(size))<20000, can_filter = size[LAM_X]> 8 &&
+                          size[LAM_Y] > 3 && size[LAM_Z] > 3;
     int64_t method = random_between(seed, is_small ? 3 : 0, is_small ? 7 : 3);
     method = method < 3 && !can_filter ? 0 : method;
     lam_append(text, room, " %s%s", methods[method], method > 3 ? " iterations=2" : "");
     if (method != 3)
-        lam_append(text, room, " size=%d,%d,%d", (int)random_between(seed, 1, 40), (int)random_between(seed, 1, 20), (int)random_between(seed, 1, 20));
+        lam_append(text, room, " size=%d,%d,%d", (int)random_between(seed, 1, 40),
+                   (int)random_between(seed, 1, 20), (int)random_between(seed, 1, 20));
     rig_options(text, room, size[LAM_X], seed);
     if (random_bits(seed) % 3 == 0)
         lam_append(text, room, " flat=130 rings=%d", (int)random_between(seed, 0, 3));
@@ -117,12 +125,8 @@ static const struct {
     const char *name;
     option_maker *make;
 } makers[] = {
-    {"bin", bin_options},
-    {"denoise", denoise_options},
-    {"mask", mask_options},
-    {"phantom", phantom_options},
-    {"project", project_options},
-    {"reconstruct", reconstruct_options},
+    {"bin", bin_options},         {"denoise", denoise_options}, {"mask", mask_options},
+    {"phantom", phantom_options}, {"project", project_options}, {"reconstruct", reconstruct_options},
 };
 
 static option_maker *maker_of(const lam_op_class *type)

@@ -40,15 +40,15 @@
 #define RINGS_JUMP (2 * RINGS_BANDS)   /* the mean of the middle half of the bands' */
 #define RINGS_AGREED (RINGS_JUMP + 1)  /* the same, or 0 unless most have its sign */
 #define RINGS_SCATTER (RINGS_JUMP + 2) /* the mean distance of the bands' jumps from RINGS_JUMP */
-#define RINGS_LASTING (RINGS_JUMP + 3) /* the same, without the two farthest: a bead that turns round there \
-                                        */
-#define RINGS_LEVEL (RINGS_JUMP + 4)   /* one number: the usual size of a jump */
-#define RINGS_BUMP (RINGS_JUMP + 5)    /* strong stripes, and whatever looks like them */
-#define RINGS_STRONG (RINGS_JUMP + 6)
-#define RINGS_BEFORE (RINGS_JUMP + 7) /* how far the sound columns are from a faulty one; else 0 */
-#define RINGS_AFTER (RINGS_JUMP + 8)
-#define RINGS_OFFSET (RINGS_JUMP + 9) /* strong and weak stripes together */
-#define RINGS_LINES (RINGS_JUMP + 10)
+#define RINGS_LASTING                                                                                     \
+    (RINGS_JUMP + 3)                 /* the same, without the two farthest: a bead that turns round there \
+                                      */
+#define RINGS_LEVEL (RINGS_JUMP + 4) /* one number: the usual size of a jump */
+#define RINGS_STRONG (RINGS_JUMP + 5)
+#define RINGS_BEFORE (RINGS_JUMP + 6) /* how far the sound columns are from a faulty one; else 0 */
+#define RINGS_AFTER (RINGS_JUMP + 7)
+#define RINGS_OFFSET (RINGS_JUMP + 8) /* strong and weak stripes together */
+#define RINGS_LINES (RINGS_JUMP + 9)
 
 /* The scratch starts with the first row of the grid. */
 typedef struct rings_params {
@@ -77,12 +77,6 @@ LAM_INLINE rings_row rings_row_at(const rings_params *p, LAM_GLOBAL float *scrat
 LAM_INLINE LAM_GLOBAL float *rings_line(rings_row r, int32_t line)
 {
     return r.lines + (int64_t)line * r.p->pitch + RINGS_MARGIN;
-}
-
-/* Reflects an index into [0, count). */
-LAM_INLINE int32_t rings_reflect(int32_t index, int32_t count)
-{
-    return prep_max(prep_min(prep_max(index, -index), 2 * (count - 1) - prep_max(index, -index)), 0);
 }
 
 LAM_INLINE int32_t rings_band_start(const rings_params *p, int32_t band)
@@ -195,16 +189,39 @@ LAM_INLINE void rings_find_level(rings_row r, int32_t index)
         *rings_line(r, RINGS_LEVEL) = 1.9F * lam_bits_float(own);
 }
 
+/* ---- The columns between two boundaries ---- */
+
+/* How far a line past them parts from the slopes on both sides, over all views: little at a stripe, and much
+ * at the wall of a tube. */
+LAM_INLINE float rings_bend(rings_row r, int32_t left, int32_t right)
+{
+    const float per_column = prep_reciprocal((float)(right + 1 - left));
+    float before = 0.0F, after = 0.0F;
+    for (int32_t band = 0; band < RINGS_BANDS; band++) {
+        LAM_GLOBAL const float *v = rings_line(r, RINGS_MEANS + band);
+        const float slope = (v[right + 1] - v[left]) * per_column;
+        before += v[left] - v[left - 1] - slope;
+        after += v[right + 2] - v[right + 1] - slope;
+    }
+    return (prep_abs(before) + prep_abs(after)) * (1.0F / RINGS_BANDS);
+}
+
+/* There a bead or a wire can look like any stripe. */
+LAM_INLINE bool rings_is_on_axis(rings_row r, int32_t left, int32_t right, float margin)
+{
+    return r.axis > (float)left + 0.5F - margin && r.axis < (float)right + 0.5F + margin;
+}
+
 /* ---- Strong stripes ---- */
 
 /* Walks along the profile that the agreed jumps add up to: from x, `width` columns to the right, and then
  * from x again to the left. Returns the height above x after step i, given that after the step before. */
 LAM_INLINE float rings_walk(rings_row r, int32_t x, int32_t i, float height)
 {
-    const int32_t width = r.p->width, way = i < width ? 1 : -1, place = x + way * (i < width ? i : i - width);
-    const int32_t from = rings_reflect(place, r.p->columns), to = rings_reflect(place + way, r.p->columns);
-    const float jump = rings_line(r, RINGS_AGREED)[prep_min(from, to)];
-    return lam_fma((float)(to - from), jump, i == width ? 0.0F : height);
+    const int32_t width = r.p->width, boundary = i < width ? x + i : x - 1 - (i - width);
+    const float jump =
+        boundary >= 0 && boundary < r.p->columns - 1 ? rings_line(r, RINGS_AGREED)[boundary] : 0.0F;
+    return i < width ? height + jump : (i == width ? 0.0F : height) - jump;
 }
 
 /* Whether x stands out by at least `bump`, which is not 0, from most of that walk. */
@@ -219,6 +236,38 @@ LAM_INLINE bool rings_stands_out(rings_row r, int32_t x, float bump)
     return count > r.p->width;
 }
 
+/* Whether jumps lead up to x and down again by the bump's size, with a straight way past them. */
+LAM_INLINE bool rings_is_plain_stripe(rings_row r, int32_t x, float bump)
+{
+    LAM_GLOBAL const float *jumps = rings_line(r, RINGS_JUMP);
+    const float slack = 0.4F * prep_abs(bump);
+    float rise = 0.0F;
+    for (int32_t left = x - 1; left >= prep_max(x - r.p->width, 0); left--) {
+        rise += jumps[left];
+        float fall = 0.0F;
+        for (int32_t right = x; right <= prep_min(left + r.p->width, r.p->columns - 2); right++) {
+            fall -= jumps[right];
+            if (prep_abs(rise - bump) < slack && prep_abs(fall - bump) < slack &&
+                prep_abs(rise - fall) < 0.5F * slack && !rings_is_on_axis(r, left, right, 0.5F) &&
+                rings_bend(r, left, right) < 0.75F * slack)
+                return true;
+        }
+    }
+    return false;
+}
+
+/* Whatever stays in one column as the sample turns is round and centred, and so makes jumps on the other side
+ * of the axis too. */
+LAM_INLINE bool rings_is_mirrored(rings_row r, int32_t x, float bump)
+{
+    LAM_GLOBAL const float *jumps = rings_line(r, RINGS_JUMP);
+    const int32_t mirror = (int32_t)lam_rint(2.0F * r.axis) - x;
+    float most = 0.0F;
+    for (int32_t i = prep_max(mirror - 3, 0); i < prep_min(mirror + 3, r.p->columns - 1); i++)
+        most = lam_fmax(most, prep_abs(jumps[i]));
+    return most > 0.3F * prep_abs(bump);
+}
+
 /* The profile less its running median, which keeps edges; 0 for what the search for weak stripes can take. */
 LAM_INLINE void rings_find_strong(rings_row r, int32_t x)
 {
@@ -230,23 +279,8 @@ LAM_INLINE void rings_find_strong(rings_row r, int32_t x)
             if (prep_abs(height) > prep_abs(bump) && rings_stands_out(r, x, -height))
                 bump = -height;
         }
-    rings_line(r, RINGS_BUMP)[x] = bump;
-}
-
-/* Whatever stays in one column as the sample turns is round and centred, and so shows on the other side of
- * the axis too. Off the axis that is a tube's wall, which never has two equal sides one column apart. */
-LAM_INLINE bool rings_is_real(rings_row r, int32_t x)
-{
-    LAM_GLOBAL const float *bumps = rings_line(r, RINGS_BUMP), *jumps = rings_line(r, RINGS_JUMP);
-    if (x > 0 && x < r.p->columns - 1 && prep_abs((float)x - r.axis) > 2.0F &&
-        prep_abs(jumps[x - 1] + jumps[x]) < 0.25F * lam_fmin(prep_abs(jumps[x - 1]), prep_abs(jumps[x])))
-        return false;
-
-    const int32_t mirror = (int32_t)lam_rint(2.0F * r.axis) - x;
-    bool is_mirrored = false;
-    for (int32_t i = prep_max(mirror - 2, 0); i <= prep_min(mirror + 2, r.p->columns - 1); i++)
-        is_mirrored = is_mirrored || bumps[i] * bumps[x] > 0.35F * bumps[x] * bumps[x];
-    return is_mirrored;
+    const bool is_real = bump != 0.0F && rings_is_mirrored(r, x, bump) && !rings_is_plain_stripe(r, x, bump);
+    rings_line(r, RINGS_STRONG)[x] = is_real ? 0.0F : bump;
 }
 
 /* ---- Faults ---- */
@@ -262,8 +296,7 @@ LAM_INLINE float rings_response(rings_row r, int32_t x)
     return sum;
 }
 
-/* Whether the columns between two boundaries are faulty. Those that do not respond need less proof. Others
- * may be a wire that wobbles on the axis, or a wall that grazes them. */
+/* Whether the columns between two boundaries are faulty. Those that do not respond need less proof. */
 LAM_INLINE bool rings_is_fault(rings_row r, int32_t left, int32_t right)
 {
     LAM_GLOBAL const float *scatter = rings_line(r, RINGS_SCATTER), *jumps = rings_line(r, RINGS_JUMP);
@@ -275,7 +308,8 @@ LAM_INLINE bool rings_is_fault(rings_row r, int32_t left, int32_t right)
         sum += before + after;
         most = lam_fmax(most, lam_fmax(before, after));
     }
-    if (lasting <= lam_fmax(sum * (1.0F / RINGS_SIDE), RINGS_LEAST_FAULT))
+    if (lasting <= lam_fmax(sum * (1.0F / RINGS_SIDE), RINGS_LEAST_FAULT) ||
+        lasting <= rings_bend(r, left, right))
         return false;
 
     float unmatched = 0.0F, response = 0.0F;
@@ -288,14 +322,13 @@ LAM_INLINE bool rings_is_fault(rings_row r, int32_t left, int32_t right)
     const float whole = RINGS_BANDS * lam_fmin(scatter[left], scatter[right]);
     if (response < 0.25F * lam_fmin(rings_response(r, left), rings_response(r, right + 1)))
         return unmatched < 0.7F * whole;
-    const bool is_on_axis = r.axis > (float)(left - 2) && r.axis < (float)(right + 3);
-    return !is_on_axis && lasting > 3.0F * most && unmatched < 0.4F * whole;
+    return !rings_is_on_axis(r, left, right, 1.5F) && lasting > 1.5F * most && unmatched < 0.4F * whole;
 }
 
 /* A quick test, which few boundaries pass. */
 LAM_INLINE bool rings_may_end_fault(rings_row r, int32_t boundary, int32_t outwards)
 {
-    const int32_t next = rings_reflect(boundary + outwards, r.p->columns - 1);
+    const int32_t next = prep_max(prep_min(boundary + outwards, r.p->columns - 2), 0);
     return rings_line(r, RINGS_LASTING)[boundary] > 2.0F * rings_line(r, RINGS_SCATTER)[next];
 }
 
@@ -309,8 +342,6 @@ LAM_INLINE void rings_find_faults(rings_row r, int32_t x)
                     before = x - left;
                     after = right + 1 - x;
                 }
-    const float bump = rings_line(r, RINGS_BUMP)[x];
-    rings_line(r, RINGS_STRONG)[x] = bump != 0.0F && !rings_is_real(r, x) ? bump : 0.0F;
     rings_line(r, RINGS_BEFORE)[x] = (float)before;
     rings_line(r, RINGS_AFTER)[x] = (float)after;
 }

@@ -10,8 +10,8 @@
 
 #define DEGREE (LAM_PI / 180)
 #define COLUMNS 96
-#define PARALLEL .orbit = {.pixel = {1, 1}
-#define CONE .orbit = {150, 300, {2, 2}
+#define PARALLEL(...) .orbit = {.pixel = {1, 1}, __VA_ARGS__}
+#define CONE(...) .orbit = {150, 300, {2, 2}, __VA_ARGS__}
 
 typedef enum order {
     EVEN,
@@ -183,97 +183,41 @@ static void release(const result *r)
 
 /* ---- Weights ---- */
 
-static const scan whole_scans[] = {{"half turn", 0, 180, 120, PARALLEL}},
-{
-    "half turn inclusive", 0, 181.5, 121, PARALLEL, .center = { 3.3 }
-}
-}
-,
-{
-    "descending", 90, -90, 121, PARALLEL
-}
-}
-, {"uneven", 0, 180, 150, PARALLEL}, .order = UNEVEN
-}
-, {"repeats", 0, 180, 140, PARALLEL}, .order = TWICE
-}
-, {"dropped views", 0, 177, 177, PARALLEL}, .skipped = {50, 53}
-}
-,
-{
-    "250 degrees", 10, 260, 171, PARALLEL, .center = { -2 }
-}
-}
-,
-{
-    "300 degrees", 10, 310, 171, PARALLEL, .center = { -2 }
-}
-}
-,
-{
-    "turn inclusive", 0, 363, 121, PARALLEL
-}
-}
-,
-{
-    "three turns", 0, 1080, 363, PARALLEL
-}
-}
-, {"offset left", 0, 360, 301, PARALLEL, .center = {-38.2}}, 80
-}
-, {"offset right", 0, 360, 300, PARALLEL, .center = {30}}, 70
-}
-, {"unequal pixels", 0, 180, 120, .orbit = {.pixel = {-1.7, 0.6}}, 75},
-    {"axis elsewhere", 0, 360, 240, PARALLEL, .center = {30}}, 70, .shift = {-9, 6}
-}
-, {"laminography", 0, 360, 120, PARALLEL, .lean_rad = 30 * DEGREE}, .rows = 40
-}
-, {"axis along y", 0, 180, 120, PARALLEL}, .is_upended = true
-}
-,
-{
-    "cone", 0, 360, 180, CONE
-}
-}
-, {"cone uneven", 360, 0, 240, CONE, .center = {2.4}}, .order = UNEVEN
-}
-, {"cone of a ball", 0, 720, 181, CONE}, .stretch = 1
-}
-,
-{
-    "short", 0, 217, 150, CONE
-}
-}
-,
-{
-    "short backwards", 30, -200, 150, CONE, .center = { -3 }
-}
-}
-,
-{
-    "nearly whole", 0, 350, 200, CONE, .center = { 3 }
-}
-}
-, {"two gaps", 0, 290, 200, CONE}, .skipped = {30, 60}
-}
-, {"cone offset left", 0, 360, 300, CONE, .center = {-35}}, 68
-}
-, {"cone offset right", 0, -360, 300, CONE, .center = {35}}, 68
-}
-, {"cone axis elsewhere", 0, 230, 150, CONE}, .shift = {8, -11}
-}
-, {"askew", 0, 230, 150, CONE, {1, 1}, 2 * DEGREE, 8 * DEGREE, 10 * DEGREE}, .rows = 10
-}
-, {"cone laminography", 0, 360, 120, CONE, .lean_rad = 25 * DEGREE}, .rows = 40
-}
-, {"parallel helix", 0, 720, 240, PARALLEL}, .rows = 16, .rise = 20, .notice = "helix"
-}
-, {"helix", 0, 1080, 360, .orbit = {300, 600, {2, 2}}, .rows = 16, .rise = -16, .notice = "helix"},
-    {"slow helix", 1800, 0, 450, CONE}, .rows = 12, .rise = 4, .notice = "helix"
-}
-,
-}
-;
+static const scan whole_scans[] = {
+    {"half turn", 0, 180, 120, PARALLEL()},
+    {"half turn inclusive", 0, 181.5, 121, PARALLEL(.center = {3.3})},
+    {"descending", 90, -90, 121, PARALLEL()},
+    {"uneven", 0, 180, 150, PARALLEL(), .order = UNEVEN},
+    {"repeats", 0, 180, 140, PARALLEL(), .order = TWICE},
+    {"dropped views", 0, 177, 177, PARALLEL(), .skipped = {50, 53}},
+    {"250 degrees", 10, 260, 171, PARALLEL(.center = {-2})},
+    {"300 degrees", 10, 310, 171, PARALLEL(.center = {-2})},
+    {"turn inclusive", 0, 363, 121, PARALLEL()},
+    {"three turns", 0, 1080, 363, PARALLEL()},
+    {"offset left", 0, 360, 301, PARALLEL(.center = {-38.2}), 80},
+    {"offset right", 0, 360, 300, PARALLEL(.center = {30}), 70},
+    {"unequal pixels", 0, 180, 120, .orbit = {.pixel = {-1.7, 0.6}}, 75},
+    {"axis elsewhere", 0, 360, 240, PARALLEL(.center = {30}), 70, .shift = {-9, 6}},
+    {"laminography", 0, 360, 120, PARALLEL(.lean_rad = 30 * DEGREE), .rows = 40},
+    {"half of that", 0, 180, 90, PARALLEL(.lean_rad = 30 * DEGREE), .rows = 40,
+     .notice = "lack 180 of the 360"},
+    {"axis along y", 0, 180, 120, PARALLEL(), .is_upended = true},
+    {"cone", 0, 360, 180, CONE()},
+    {"cone uneven", 360, 0, 240, CONE(.center = {2.4}), .order = UNEVEN},
+    {"cone of a ball", 0, 720, 181, CONE(), .stretch = 1},
+    {"short", 0, 217, 150, CONE()},
+    {"short backwards", 30, -200, 150, CONE(.center = {-3})},
+    {"nearly whole", 0, 350, 200, CONE(.center = {3})},
+    {"two gaps", 0, 290, 200, CONE(), .skipped = {30, 60}},
+    {"cone offset left", 0, 360, 300, CONE(.center = {-35}), 68},
+    {"cone offset right", 0, -360, 300, CONE(.center = {35}), 68},
+    {"cone axis elsewhere", 0, 230, 150, CONE(), .shift = {8, -11}},
+    {"askew", 0, 230, 150, CONE({1, 1}, 2 * DEGREE, 8 * DEGREE, 10 * DEGREE), .rows = 10},
+    {"cone laminography", 0, 360, 120, CONE(.lean_rad = 25 * DEGREE), .rows = 40},
+    {"parallel helix", 0, 720, 240, PARALLEL(), .rows = 16, .rise = 20, .notice = "helix"},
+    {"helix", 0, 1080, 360, .orbit = {300, 600, {2, 2}}, .rows = 16, .rise = -16, .notice = "helix"},
+    {"slow helix", 1800, 0, 450, CONE(), .rows = 12, .rise = 4, .notice = "helix"},
+};
 
 static void flat_regions_have_the_right_attenuation(void **state)
 {
@@ -297,43 +241,35 @@ static void flat_regions_have_the_right_attenuation(void **state)
 static void a_gap_has_no_weight(void **state)
 {
     (void)state;
-    const scan s = { "limited", -60, 60, 80, PARALLEL }
-}
-, whole = {"", -60, 120, 120, PARALLEL}
-}
-;
-const result r = reconstruct(&s, NULL), all = reconstruct(&whole, NULL);
-assert_non_null(strstr(r.notices, "lack 60 of the 180 degrees"));
-assert_int_equal(r.wide.sinograms[LAM_COLUMN], all.wide.sinograms[LAM_COLUMN]);
-for (int64_t i = 0; i < r.wide.sinograms[LAM_COLUMN] * s.views; i++)
-    assert_float_equal(r.filtered[i], all.filtered[i], 1e-6);
-release(&r);
-release(&all);
+    const scan s = {"limited", -60, 60, 80, PARALLEL()}, whole = {"", -60, 120, 120, PARALLEL()};
+    const result r = reconstruct(&s, NULL), all = reconstruct(&whole, NULL);
+    assert_non_null(strstr(r.notices, "lack 60 of the 180 degrees"));
+    assert_int_equal(r.wide.sinograms[LAM_COLUMN], all.wide.sinograms[LAM_COLUMN]);
+    for (int64_t i = 0; i < r.wide.sinograms[LAM_COLUMN] * s.views; i++)
+        assert_float_equal(r.filtered[i], all.filtered[i], 1e-6);
+    release(&r);
+    release(&all);
 }
 
 static void a_wide_sample_has_no_bright_rim(void **state)
 {
     (void)state;
-    static const scan scans[] = {{"", 0, 180, 120, PARALLEL}, 75}, {"", 0, 360, 180, CONE, .center = {2}}, 70
-}
-}
-;
-for (const scan *s = scans; s < scans + LAM_COUNT(scans); s++) {
-    const result r = reconstruct(s, NULL);
-    for (int x = 0; x <= 44; x += 4)
-        assert_float_equal(value_at(s, &r, -x / s->body, 0), 0.9, 0.1);
-    release(&r);
-}
+    static const scan scans[] = {{"", 0, 180, 120, PARALLEL(), 75},
+                                 {"", 0, 360, 180, CONE(.center = {2}), 70}};
+    for (const scan *s = scans; s < scans + LAM_COUNT(scans); s++) {
+        const result r = reconstruct(s, NULL);
+        for (int x = 0; x <= 44; x += 4)
+            assert_float_equal(value_at(s, &r, -x / s->body, 0), 0.9, 0.1);
+        release(&r);
+    }
 }
 
 static void a_slight_offset_costs_no_noise(void **state)
 {
     (void)state;
     const lam_array noise = trial_array((int64_t[]){COLUMNS, 120, 2}, LAM_F32, &(uint64_t){1});
-    const result centred = reconstruct(&(scan){"", 0, 360, 120, PARALLEL}, 20
-}, &noise);
-    const result shifted = reconstruct(&(scan){"", 0, 360, 120, PARALLEL, .center = {3}}, 20
-    }, &noise);
+    const result centred = reconstruct(&(scan){"", 0, 360, 120, PARALLEL(), 20}, &noise);
+    const result shifted = reconstruct(&(scan){"", 0, 360, 120, PARALLEL(.center = {3}), 20}, &noise);
     double sums[2] = {0};
     for (int i = 0; i < COLUMNS * 120; i++) {
         const bool is_inner = abs(i % COLUMNS - COLUMNS / 2) < 24;
@@ -344,27 +280,19 @@ static void a_slight_offset_costs_no_noise(void **state)
     release(&centred);
     release(&shifted);
     free(noise.data);
-    }
+}
 
-    static void scans_that_cannot_be_filtered_are_refused(void **state)
-    {
-        (void)state;
-        static const scan scans[] = {{"", 0, 180, 30, PARALLEL, .roll_rad = 90 * DEGREE},
-                                     .notice = "along the detector's rows"},
-                          {"", 0, 360, 30, CONE, .roll_rad = -80 * DEGREE},
-                          .notice = "along the detector's rows"
-    }
-    , {"", 5, 5, 30, PARALLEL}, .notice = "face the same way"
-    }
-    , {"", 0, 180, 1, CONE}, .notice = "face the same way"
-    }
-    , {"", 0, 360, 30, PARALLEL, .center = {50}}, .notice = "2.5 columns beyond"
-    }
-    , {"", 0, 720, 90, CONE}, .rows = 8, .rise = 16, .notice = "seen over 180 degrees"
-    }
-    ,
-    }
-    ;
+static void scans_that_cannot_be_filtered_are_refused(void **state)
+{
+    (void)state;
+    static const scan scans[] = {
+        {"", 0, 180, 30, PARALLEL(.roll_rad = 90 * DEGREE), .notice = "along the detector's rows"},
+        {"", 0, 360, 30, CONE(.roll_rad = -80 * DEGREE), .notice = "along the detector's rows"},
+        {"", 5, 5, 30, PARALLEL(), .notice = "face the same way"},
+        {"", 0, 180, 1, CONE(), .notice = "face the same way"},
+        {"", 0, 360, 30, PARALLEL(.center = {50}), .notice = "2.5 columns beyond"},
+        {"", 0, 720, 90, CONE(), .rows = 8, .rise = 16, .notice = "seen over 180 degrees"},
+    };
     lam_error err;
     for (const scan *s = scans; s < scans + LAM_COUNT(scans); s++) {
         lam_geometry g = make_geometry(s, COLUMNS), wide;
@@ -372,9 +300,7 @@ static void a_slight_offset_costs_no_noise(void **state)
         free(g.poses);
     }
 
-    const lam_geometry g = make_geometry(&(scan){
-    "", 0, 720, 60, CONE}
-    }, COLUMNS);
+    const lam_geometry g = make_geometry(&(scan){"", 0, 720, 60, CONE()}, COLUMNS);
     for (lam_pose *pose = g.poses; pose < g.poses + 30; pose++)
         pose->source[2] += 9, pose->center[2] += 9;
     assert_fails(lam_field_radius(&g, &(double){0}, &err), LAM_ERR_USAGE, "not on an even helix");
@@ -382,27 +308,22 @@ static void a_slight_offset_costs_no_noise(void **state)
         upend(pose->source), upend(pose->center), upend(pose->across), upend(pose->up);
     assert_fails(lam_field_radius(&g, &(double){0}, &err), LAM_ERR_USAGE, "about one axis");
     free(g.poses);
-    }
+}
 
-    /* The radius of the field, and the columns that a cylinder of radius 60 lands on. */
-    static void the_field_and_the_width_follow_the_scan(void **state)
-    {
-        (void)state;
-        const double cone_field = 150 * sin(atan(47.5 / 150)) + 0.5,
-                     cone_shadow = 150 * tan(asin(60.0 / 150));
-        const struct {
-            scan scan;
-            double field, columns;
-        } cases[] = {{{"", 0, 180, 36, PARALLEL}, 90}, 48, 122},
-          {{"", 0, 180, 36, PARALLEL, .center = {-30}}, 90}, 18, 43 + COLUMNS
-    }
-    , {{"", 0, 360, 36, PARALLEL, .center = {-30}}, 90}, 78, 43 + COLUMNS
-    }
-    , {{"", 0, 360, 36, CONE}, 90}, cone_field, COLUMNS + 2 * ceil(cone_shadow - 47.5)
-    }
-    ,
-    }
-    ;
+/* The radius of the field, and the columns that a cylinder of radius 60 lands on. */
+static void the_field_and_the_width_follow_the_scan(void **state)
+{
+    (void)state;
+    const double cone_field = 150 * sin(atan(47.5 / 150)) + 0.5, cone_shadow = 150 * tan(asin(60.0 / 150));
+    const struct {
+        scan scan;
+        double field, columns;
+    } cases[] = {
+        {{"", 0, 180, 36, PARALLEL(), 90}, 48, 122},
+        {{"", 0, 180, 36, PARALLEL(.center = {-30}), 90}, 18, 43 + COLUMNS},
+        {{"", 0, 360, 36, PARALLEL(.center = {-30}), 90}, 78, 43 + COLUMNS},
+        {{"", 0, 360, 36, CONE(), 90}, cone_field, COLUMNS + 2 * ceil(cone_shadow - 47.5)},
+    };
     for (int i = 0; i < LAM_COUNT(cases); i++) {
         lam_error err;
         double field;
@@ -414,28 +335,28 @@ static void a_slight_offset_costs_no_noise(void **state)
         free(g.poses);
         free(wide.poses);
     }
-    }
+}
 
-    /* ---- The convolution ---- */
+/* ---- The convolution ---- */
 
-    /* Columns and the body's radius: every length of transform, and several pieces in and out. */
-    static const int64_t widths[][2] = {{1, 1},     {37, 20},   {128, 70},    {200, 100},
-                                        {333, 200}, {700, 300}, {2048, 1024}, {4301, 9}};
+/* Columns and the body's radius: every length of transform, and several pieces in and out. */
+static const int64_t widths[][2] = {{1, 1},     {37, 20},   {128, 70},    {200, 100},
+                                    {333, 200}, {700, 300}, {2048, 1024}, {4301, 9}};
 
-    static double padded_at(const float *row, int64_t columns, int64_t x)
-    {
-        const int64_t edge = lam_clamp(x, 0, columns - 1), padding = columns / 2;
-        return row[edge] * pow(cos(LAM_PI / 2 * (double)(x - edge) / (double)(padding + 1)), 2);
-    }
+static double padded_at(const float *row, int64_t columns, int64_t x)
+{
+    const int64_t edge = lam_clamp(x, 0, columns - 1), padding = columns / 2;
+    return row[edge] * pow(cos(LAM_PI / 2 * (double)(x - edge) / (double)(padding + 1)), 2);
+}
 
-    static void rows_equal_a_plain_convolution(void **state)
-    {
-        (void)state;
-        lam_context *context = trial_context(trial_backend("cpu"));
-        for (int i = 0; i < LAM_COUNT(widths); i++) {
-            const int64_t columns = widths[i][0];
-        const lam_geometry g = make_geometry(&(scan){"", 0, 180, 5, PARALLEL}, (double)widths[i][1], 1
-        }, columns);
+static void rows_equal_a_plain_convolution(void **state)
+{
+    (void)state;
+    lam_context *context = trial_context(trial_backend("cpu"));
+    for (int i = 0; i < LAM_COUNT(widths); i++) {
+        const int64_t columns = widths[i][0];
+        const lam_geometry g =
+            make_geometry(&(scan){"", 0, 180, 5, PARALLEL(), (double)widths[i][1], 1}, columns);
         const lam_array input = trial_array(g.sinograms, LAM_F32, &(uint64_t){i});
         const lam_array output = filter(context, &(lam_ramp_params){&g, .scale = 5 / LAM_PI}, &input);
         const int64_t width = output.size[LAM_COLUMN];
@@ -455,16 +376,15 @@ static void a_slight_offset_costs_no_noise(void **state)
         free(output.data);
     }
     lam_context_destroy(context);
-    }
+}
 
-    /* Each taper's gain for a wave of a quarter of the Nyquist frequency, with the cutoff at half of it. */
-    static void tapers_have_their_gains(void **state)
-    {
-        (void)state;
-        static const double gains[] = {1, 0.900316, 0.707107, 0.54, 0.5, 0.25};
-        lam_context *context = trial_context(trial_backend("cpu"));
-    const lam_geometry g = make_geometry(&(scan){"", 0, 180, 2, PARALLEL}, .rows = 1
-    }, 2048);
+/* Each taper's gain for a wave of a quarter of the Nyquist frequency, with the cutoff at half of it. */
+static void tapers_have_their_gains(void **state)
+{
+    (void)state;
+    static const double gains[] = {1, 0.900316, 0.707107, 0.54, 0.5, 0.25};
+    lam_context *context = trial_context(trial_backend("cpu"));
+    const lam_geometry g = make_geometry(&(scan){"", 0, 180, 2, PARALLEL(), .rows = 1}, 2048);
     const lam_array input = trial_array(g.sinograms, LAM_F32, &(uint64_t){0});
     for (int i = 0; i < 2 * 2048; i++)
         ((float *)input.data)[i] = (float)(cos(LAM_PI / 4 * i) + cos(LAM_PI * 0.75 * i));
@@ -476,48 +396,48 @@ static void a_slight_offset_costs_no_noise(void **state)
     free(g.poses);
     free(input.data);
     lam_context_destroy(context);
-    }
+}
 
-    /* ---- The same bytes ---- */
+/* ---- The same bytes ---- */
 
-    static void compare_with_cpu(lam_context *context, const scan *s, int64_t columns)
-    {
-        lam_context *cpu = trial_context(trial_backend("cpu"));
-        const lam_geometry g = make_geometry(s, columns);
-        const lam_array input = trial_array(g.sinograms, LAM_F32, &(uint64_t){columns});
-        const lam_array want = filter(cpu, &(lam_ramp_params){&g}, &input);
-        const lam_array got = filter(context, &(lam_ramp_params){&g}, &input);
-        if (memcmp(got.data, want.data, trial_array_bytes(&want)) != 0)
-            fail_msg("%d columns differ", (int)columns);
-        free(g.poses);
-        free(input.data);
-        free(want.data);
-        free(got.data);
-        lam_context_destroy(cpu);
-    }
+static void compare_with_cpu(lam_context *context, const scan *s, int64_t columns)
+{
+    lam_context *cpu = trial_context(trial_backend("cpu"));
+    const lam_geometry g = make_geometry(s, columns);
+    const lam_array input = trial_array(g.sinograms, LAM_F32, &(uint64_t){columns});
+    const lam_array want = filter(cpu, &(lam_ramp_params){&g}, &input);
+    const lam_array got = filter(context, &(lam_ramp_params){&g}, &input);
+    if (memcmp(got.data, want.data, trial_array_bytes(&want)) != 0)
+        fail_msg("%d columns differ", (int)columns);
+    free(g.poses);
+    free(input.data);
+    free(want.data);
+    free(got.data);
+    lam_context_destroy(cpu);
+}
 
-    /* The budget is less than one plane. */
-    static void a_split_run_gives_the_same_bytes(void **state)
-    {
-        (void)state;
-        lam_sim *sim = sim_create((sim_config){1, 2});
-        lam_context *context = trial_context(sim_backend(sim));
-        trial_set(context, "devices", "0,1");
-        trial_set(context, "memory", "200K");
-    compare_with_cpu(context, &(scan){"", 0, 230, 301, CONE}, .rows = 3
-    }, 101);
+/* The budget is less than one plane. */
+static void a_split_run_gives_the_same_bytes(void **state)
+{
+    (void)state;
+    lam_sim *sim = sim_create((sim_config){1, 2});
+    lam_context *context = trial_context(sim_backend(sim));
+    trial_set(context, "devices", "0,1");
+    trial_set(context, "memory", "200K");
+    compare_with_cpu(context, &(scan){"", 0, 230, 301, CONE(), .rows = 3}, 101);
     lam_context_destroy(context);
     assert_null(sim_problem(sim));
     sim_destroy(sim);
-    }
+}
 
-    static void a_gpu_gives_the_same_bytes(void **state){
-        static const scan scans[] = {{"", 0, 180, 5, PARALLEL}, .rows = 3},
+static void a_gpu_gives_the_same_bytes(void **state)
+{
+    static const scan scans[] = {
+        {"", 0, 180, 5, PARALLEL(), .rows = 3},
         {"", 0, 220, 37, .orbit = {9000, 18000, {2, 2}}, .rows = 5},
-        {"", 0, 360, 7, PARALLEL, .center = {40}}},
+        {"", 0, 360, 7, PARALLEL(.center = {40})},
         {"", 0, 720, 9, .orbit = {9000, 18000, {2, 2}}, .rows = 4, .rise = 3},
-    }
-    ;
+    };
     const lam_backend *backend = trial_backend(*state);
     if (!trial_backend_starts(backend))
         skip();
@@ -528,22 +448,22 @@ static void a_slight_offset_costs_no_noise(void **state)
         compare_with_cpu(context, &s, widths[i][0]);
     }
     lam_context_destroy(context);
-    }
+}
 
-    int main(void)
-    {
-        const struct CMUnitTest tests[] = {
-            cmocka_unit_test(flat_regions_have_the_right_attenuation),
-            cmocka_unit_test(a_gap_has_no_weight),
-            cmocka_unit_test(a_wide_sample_has_no_bright_rim),
-            cmocka_unit_test(a_slight_offset_costs_no_noise),
-            cmocka_unit_test(scans_that_cannot_be_filtered_are_refused),
-            cmocka_unit_test(the_field_and_the_width_follow_the_scan),
-            cmocka_unit_test(rows_equal_a_plain_convolution),
-            cmocka_unit_test(tapers_have_their_gains),
-            cmocka_unit_test(a_split_run_gives_the_same_bytes),
-            {"cuda_gives_the_same_bytes", a_gpu_gives_the_same_bytes, .initial_state = "cuda"},
-            {"opencl_gives_the_same_bytes", a_gpu_gives_the_same_bytes, .initial_state = "opencl"},
-        };
-        return cmocka_run_group_tests(tests, NULL, NULL);
-    }
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(flat_regions_have_the_right_attenuation),
+        cmocka_unit_test(a_gap_has_no_weight),
+        cmocka_unit_test(a_wide_sample_has_no_bright_rim),
+        cmocka_unit_test(a_slight_offset_costs_no_noise),
+        cmocka_unit_test(scans_that_cannot_be_filtered_are_refused),
+        cmocka_unit_test(the_field_and_the_width_follow_the_scan),
+        cmocka_unit_test(rows_equal_a_plain_convolution),
+        cmocka_unit_test(tapers_have_their_gains),
+        cmocka_unit_test(a_split_run_gives_the_same_bytes),
+        {"cuda_gives_the_same_bytes", a_gpu_gives_the_same_bytes, .initial_state = "cuda"},
+        {"opencl_gives_the_same_bytes", a_gpu_gives_the_same_bytes, .initial_state = "opencl"},
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

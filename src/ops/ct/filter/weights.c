@@ -23,6 +23,8 @@ typedef struct survey {
     double fan;       /* the angle that the nearer side's circle takes up, from a cone's source */
     double rise;      /* of a helix, for each radian; else 0 */
     bool is_offset;   /* the opposite views make up for the short side */
+    double lean; /* of the rays through the detector's middle, out of the plane that is square to the axis */
+    double turned; /* the angle that the views stand for, with a turn counted once unless they rise */
     double period;
     lam_arc arc;
 } survey;
@@ -75,10 +77,14 @@ static lam_status measure_detector(survey *s, lam_error *err)
             s->sides[0] = fmin(s->sides[0], -fmin(first, last));
             s->sides[1] = fmin(s->sides[1], fmax(first, last));
         }
-        const double ahead = b->ray[WEIGHT_AHEAD] +
-                             b->across[WEIGHT_AHEAD] * (double)(size[LAM_COLUMN] - 1) / 2 +
-                             b->up[WEIGHT_AHEAD] * (double)(size[LAM_ROW] - 1) / 2;
-        const double part = (s->geometry->is_cone ? b->radius / ahead : 1) / (double)s->views;
+        double middle[3];
+        for (int i = 0; i < 3; i++)
+            middle[i] =
+                b->ray[i] +
+                (b->across[i] * (double)(size[LAM_COLUMN] - 1) + b->up[i] * (double)(size[LAM_ROW] - 1)) / 2;
+        const bool is_cone = s->geometry->is_cone;
+        const double part = (is_cone ? b->radius / middle[WEIGHT_AHEAD] : 1) / (double)s->views;
+        s->lean += (is_cone ? atan2(middle[WEIGHT_ALONG], middle[WEIGHT_AHEAD]) : b->lean) / (double)s->views;
         s->pixel[0] += part * fabs(b->across[WEIGHT_ASIDE]);
         s->pixel[1] += part * (b->up[WEIGHT_ALONG] - b->up[WEIGHT_AHEAD] * tan(b->lean));
         radius += b->radius / (double)s->views;
@@ -162,7 +168,8 @@ static lam_status share_angles(survey *s, lam_error *err)
     for (int64_t i = 0; i < s->views && s->rise != 0; i++)
         s->period = fmax(s->period, 2 * LAM_TURN + 2 * fabs(s->angles[i]));
     LAM_TRY(lam_arc_measure(s->angles, s->views, s->period, &s->arc, s->shares, err));
-    s->is_offset = s->far - s->near > s->pixel[0] && s->arc.covered > 271 * LAM_DEGREE;
+    s->turned = s->arc.covered;
+    s->is_offset = s->far - s->near > s->pixel[0] && s->turned > 271 * LAM_DEGREE;
     if (s->geometry->is_cone || s->is_offset || s->rise != 0)
         return LAM_OK;
     s->period = LAM_PI;
@@ -171,7 +178,9 @@ static lam_status share_angles(survey *s, lam_error *err)
 
 static lam_status check_coverage(const survey *s, lam_error *err)
 {
-    const double needed = s->is_offset && s->far > 1.25 * s->near ? LAM_TURN : LAM_PI + s->fan;
+    const bool halves_differ =
+        (s->is_offset && s->far > 1.25 * s->near) || fabs(s->lean) > 10.01 * LAM_DEGREE;
+    const double needed = halves_differ ? LAM_TURN : LAM_PI + s->fan;
     if (s->rise != 0 && fabs(s->rise) * needed > 1.001 * seen_height(s))
         return lam_fail(err, LAM_ERR_USAGE,
                         "the helix is so steep that a point is seen over %.0f degrees, and filtered "
@@ -179,12 +188,12 @@ static lam_status check_coverage(const survey *s, lam_error *err)
                         seen_height(s) / fabs(s->rise) / LAM_DEGREE, needed / LAM_DEGREE);
     if (s->rise != 0)
         lam_notice(s->notices,
-                   "filtered back-projection of a helix is approximate, and too faint where its ends "
-                   "see a slice for less than half a turn; for exact values " LAM_TRY_ITERATING);
+                   "filtered back-projection of a helix can be several percent off, and is too faint near "
+                   "the helix's ends; for exact values " LAM_TRY_ITERATING);
 
     lam_arc folded;
     LAM_TRY(lam_arc_measure(s->angles, s->views, LAM_PI, &folded, NULL, err));
-    const double lacking = fmax(needed - s->arc.covered, LAM_PI - folded.covered);
+    const double lacking = fmax(needed - s->turned, LAM_PI - folded.covered);
     if (lacking > LAM_DEGREE)
         lam_notice(s->notices,
                    "the views lack %.0f of the %.0f degrees that filtered back-projection needs, so expect "

@@ -1,6 +1,7 @@
 /* The lamella command: turns its arguments into one job, and the job's report into words. */
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -151,6 +152,11 @@ int main(int argc, char **argv)
 
     /* A worker has three queues. CUDA would set up eight channels, at about 20 ms each to open and close. */
     setenv("CUDA_DEVICE_MAX_CONNECTIONS", "4", 0);
+
+    /* Codecs take and free their buffers for each block. Giving the pages back each time would double the
+     * time spent in the kernel. */
+    mallopt(M_MMAP_THRESHOLD, 4 << 20);
+    mallopt(M_TRIM_THRESHOLD, 8 << 20);
 
     struct session s = {0};
     lam_error err;

@@ -115,7 +115,11 @@ def test_a_killed_run_resumes_its_store(lamella, start, monkeypatch):
     options += ["--memory", "64M", "--threads", 2]
     assert 0 < lamella.json("denoise", "in.mrc", "out.zarr", *options, "--resume")["resumed_fraction"] < 1
     lamella("denoise", "in.mrc", "want.zarr", *options)
-    assert tree("out.zarr") == tree("want.zarr") and sorted(os.listdir()) == ["in.mrc", "out.zarr", "want.zarr"]
+    assert tree("out.zarr") == tree("want.zarr") and sorted(os.listdir()) == [
+        "in.mrc",
+        "out.zarr",
+        "want.zarr",
+    ]
 
 
 @pytest.mark.parametrize("change", ["input", "options"])

@@ -6,10 +6,12 @@ import os
 import shutil
 from pathlib import Path
 
+import h5py
 import mrcfile
 import numcodecs
 import numpy as np
 import pytest
+import tifffile
 import zarr
 from ome_zarr_models import v04, v05
 from volumes import assert_same, random_volume, tree
@@ -158,7 +160,9 @@ def test_every_level_lies_where_its_values_came_from(files, version):
     files.convert("in.mrc", "out.zarr", "--roi", "3:,1:,2:", "--levels", 4, "--ome-zarr", version)
 
     assert validated("out.zarr")["axes"] == [{"name": n, "type": "space", "unit": "angstrom"} for n in "zyx"]
-    for level, (voxels, (scale, start)) in enumerate(zip(levels("out.zarr"), places("out.zarr"), strict=True)):
+    for level, (voxels, (scale, start)) in enumerate(
+        zip(levels("out.zarr"), places("out.zarr"), strict=True)
+    ):
         assert scale == list(spacing * 2**level)
         wanted = np.tensordot(scale, np.indices(voxels.shape), 1) + (start - origin).sum()
         assert abs(voxels - wanted).max() < 1e-4
@@ -179,8 +183,24 @@ def test_an_unknown_voxel_size_stays_unknown(files):
 def test_the_bytes_depend_on_neither_the_split_nor_the_back_end(files, backend, options):
     job = ["phantom", "--size", "150,140,37", "--noise", 0.1, *options]
     files.lamella(job[0], "whole.zarr", *job[1:], "--backend", "cpu")
-    files.lamella(job[0], "split.zarr", *job[1:], "--backend", backend, "--memory", "300K", "--devices", "0,0")
+    files.lamella(
+        job[0], "split.zarr", *job[1:], "--backend", backend, "--memory", "300K", "--devices", "0,0"
+    )
     assert tree("split.zarr") == tree("whole.zarr")
+
+
+def test_keep_bits_is_recorded(files):
+    voxels = random_volume("f4")
+    for name in ("out.zarr", "out.mrc", "out.tif", "slices/", "out.h5"):
+        files.write(voxels, name, "--keep-bits", 7)
+    assert zarr.open_group("out.zarr").attrs["lamella"]["keep_bits"] == 7
+    with mrcfile.open("out.mrc") as file:
+        assert file.get_labels()[1].strip() == "keep_bits=7" and file.validate()
+    for name in ("out.tif", "slices/slice_0002.tif"):
+        with tifffile.TiffFile(name) as file:
+            assert file.imagej_metadata["keep_bits"] == 7
+    with h5py.File("out.h5") as file:
+        assert file["data"].attrs["keep_bits"] == 7
 
 
 @pytest.mark.parametrize(
@@ -281,7 +301,9 @@ LAYOUTS = {
     "v3 transposes": {"filters": [TransposeCodec(order=(1, 2, 0)), TransposeCodec(order=(0, 2, 1))]},
     "shards": sharded(BytesCodec(), BloscCodec()),
     "shards, index first": sharded(BytesCodec(), ZstdCodec(checksum=True), index_location="start"),
-    "shards, no checksum": sharded(TransposeCodec(order=(2, 0, 1)), BytesCodec(), index_codecs=[BytesCodec()]),
+    "shards, no checksum": sharded(
+        TransposeCodec(order=(2, 0, 1)), BytesCodec(), index_codecs=[BytesCodec()]
+    ),
 }
 
 
@@ -320,6 +342,13 @@ def test_types_and_fill_values(files, dtype, fill, layout):
     voxels[:4] = fill
     save_array(voxels, layout, fill_value=fill)
     assert "are absent" in files.assert_reads("in.zarr", voxels, "--nan", "keep")
+
+
+@pytest.mark.parametrize("name", ["lz4", "blosclz", "zlib"])
+def test_large_chunks_whose_blocks_straddle_their_planes(files, name):
+    voxels = random_volume("u2", (45, 100, 110)) // 1024
+    save_array(voxels, "v2 blosc", chunks=(42, 90, 101), compressors=numcodecs.Blosc(name, 1))
+    files.assert_reads("in.zarr", voxels)
 
 
 def test_blocks_that_threads_wrote_in_any_order(files):
@@ -372,7 +401,9 @@ def test_metadata_as_other_programs_leave_it(files):
     files.assert_reads("no extension", voxels)
 
 
-@pytest.mark.parametrize("layout", ["v2 blosc planes", "v2 blosc stored", "v2 nested", "v2 gzip", "v3", "shards"])
+@pytest.mark.parametrize(
+    "layout", ["v2 blosc planes", "v2 blosc stored", "v2 nested", "v2 gzip", "v3", "shards"]
+)
 def test_a_damaged_chunk_is_named(files, layout):
     save_array(random_volume("u2", SHAPE) // 256, layout)
     path = max(Path("in.zarr").rglob("*[0-9]"), key=lambda path: (path.is_file(), path))

@@ -131,7 +131,7 @@ static const char *axis_name(const json_t *axis)
 static bool is_space(const json_t *axis)
 {
     const char *type = lam_json_member_text(axis, "type"), *name = axis_name(axis);
-    return *type ? !strcmp(type, "space") : strlen(name) == 1 && strchr("xyzXYZ", *name);
+    return !strcmp(type, "space") || (strlen(name) == 1 && strchr("xyzXYZ", *name));
 }
 
 /* Spatial axes run z, y, x, unless their names are those in another order. */

@@ -261,9 +261,7 @@ static lam_status look_at_scales(search *s, const lam_sorted_views *views, lam_c
     } while (center->confidence < SURE && blur < columns / 32);
 
     if (center->confidence < LAM_CENTER_DOUBTFUL && !shows_motion(views))
-        return lam_fail(
-            err, LAM_ERR_USAGE,
-            "cannot find the rotation centre, as the rows examined are blank or hold little but noise");
+        return lam_fail(err, LAM_ERR_USAGE, "the rows examined are blank, or hold little but noise");
     if (center->confidence < HOPELESS)
         *center = (lam_center){(columns - 1) / 2, 0};
     return LAM_OK;
@@ -274,8 +272,7 @@ static lam_status sort_and_look(search *s, lam_sorted_views *views, lam_center *
     const lam_center_sample *sample = views->sample;
     LAM_TRY(lam_arc_measure(sample->angles_rad, sample->views, LAM_TURN, &views->arc, NULL, err));
     if (views->arc.length < (LEAST_ARC - 0.5) * LAM_DEGREE)
-        return lam_fail(err, LAM_ERR_USAGE,
-                        "cannot find the rotation centre from views that span %.0f degrees; it takes %d",
+        return lam_fail(err, LAM_ERR_USAGE, "the views span %.0f degrees, and it takes %d",
                         views->arc.length / LAM_DEGREE, LEAST_ARC);
     for (int64_t i = 0; i < sample->views; i++)
         views->order[i] = (lam_ranked){lam_angle_wrap(sample->angles_rad[i] - views->arc.start, LAM_TURN), i};
@@ -291,8 +288,7 @@ lam_status lam_center_find(const lam_center_sample *sample, lam_team *team, lam_
 {
     *center = (lam_center){NAN};
     if (sample->columns < LEAST_COLUMNS)
-        return lam_fail(err, LAM_ERR_USAGE, "cannot find the rotation centre among fewer than %d columns",
-                        LEAST_COLUMNS);
+        return lam_fail(err, LAM_ERR_USAGE, "it takes at least %d columns", LEAST_COLUMNS);
     lam_sorted_views views = {sample, .order = malloc(sample->views * sizeof *views.order)};
     search s = {.team = team, .length = lam_dft_length(2 * sample->columns)};
     s.roots = lam_dft_roots(s.length);

@@ -25,8 +25,7 @@ typedef struct lam_center {
 
 /* The answer depends on the sample alone, not on `team`, which may be NULL. If there is a sample but no
  * column stands out, it is the detector's middle with a confidence of 0. Blank rows, and views that span much
- * less than half a turn, fail with LAM_ERR_USAGE and the reason; the caller adds the file's name and how to
- * give the centre by hand. */
+ * less than half a turn, fail with LAM_ERR_USAGE and the bare reason. */
 lam_status lam_center_find(const lam_center_sample *sample, lam_team *team, lam_center *center,
                            lam_error *err);
 

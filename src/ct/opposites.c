@@ -78,7 +78,7 @@ lam_status lam_opposites_init(lam_opposites *o, const lam_sorted_views *views, d
     /* A detail at the detector's edge moves by `reach` columns a radian. */
     const double reach = (double)o->columns / 2, step = typical_step(views->order, views->sample->views, arc);
     if (step > WIDEST_STEP)
-        return lam_fail(err, LAM_ERR_USAGE, "cannot find the rotation centre from so few angles");
+        return lam_fail(err, LAM_ERR_USAGE, "the views are too far apart");
     const double wanted = fmax(fmax(blur / reach, LAM_PI - arc->length), arc->length / MOST_BINS);
     o->step = step * fmax(round(fmin(wanted, WIDEST_BIN) / step), 1);
     o->blur = fmax(blur, fmin(o->step * reach / 3, reach / 16));

@@ -116,7 +116,7 @@ static void data_that_cannot_tell_say_so(void **state)
     assert_fails(find(&(scan){"", 180, 90, 100, .noise = 1}, NULL, &center, &err), LAM_ERR_USAGE, "blank");
     assert_fails(find(&(scan){"", 360, 90, 100, .noise = 1}, NULL, &center, &err), LAM_ERR_USAGE, "blank");
     assert_fails(find(&(scan){"", 60, 60, 100, 90}, NULL, &center, &err), LAM_ERR_USAGE, "span 60 degrees");
-    assert_fails(find(&(scan){"", 360, 1, 100, 90}, NULL, &center, &err), LAM_ERR_USAGE, "so few angles");
+    assert_fails(find(&(scan){"", 360, 1, 100, 90}, NULL, &center, &err), LAM_ERR_USAGE, "too far apart");
 
     assert_ok(find(&(scan){"axis off the detector", 360, 180, -40, 230}, NULL, &center, &err));
     assert_true(center.confidence < LAM_CENTER_DOUBTFUL);

@@ -13,7 +13,7 @@
 
 #define LEAST_ARC 170 /* degrees */
 #define LEAST_COLUMNS 16
-#define MOST_LINES 512 /* pairs times rows; more would cost time and add nothing */
+#define MOST_LINES 512 /* transforms in a search; more would cost time and add nothing */
 #define SHARES 16      /* of the pairs, each with sums of its own, whatever the number of threads */
 #define FINEST_BLUR 1.5
 #define SURE 0.6
@@ -191,26 +191,25 @@ static lam_center choose(const search *s)
 
 /* ---- The search ---- */
 
-static lam_status look(search *s, lam_opposites *opposites, lam_center *center, lam_error *err)
+static lam_status look(search s, lam_opposites *opposites, lam_center *center, lam_error *err)
 {
     const double middle = (double)(opposites->columns - 1) / 2;
+    const int64_t most_pairs = lam_max(MOST_LINES / (opposites->rows + 3), 8);
     *center = (lam_center){middle};
-    s->opposites = opposites;
-    s->seeks_drift = false;
+    s.opposites = opposites;
 
     /* Sorting a cone's rays needs the centre, but hardly depends on it. */
     for (int round = 0; round < (opposites->source_detector > 0 ? 2 : 1) && !isnan(center->column); round++) {
-        s->pairs =
-            lam_opposites_aim(opposites, center->column, lam_max(MOST_LINES / (opposites->rows + 3), 8));
-        LAM_TRY(sum_up(s, err));
-        *center = choose(s);
+        s.pairs = lam_opposites_aim(opposites, center->column, most_pairs);
+        LAM_TRY(sum_up(&s, err));
+        *center = choose(&s);
     }
-    if (s->pairs.lag == 0 || isnan(center->column))
+    if (s.pairs.lag == 0 || isnan(center->column))
         return LAM_OK;
-    s->seeks_drift = true;
-    s->mirror = 2 * center->column;
-    LAM_TRY(sum_up(s, err));
-    const lam_center drift = choose(s);
+    s.seeks_drift = true;
+    s.mirror = 2 * center->column;
+    LAM_TRY(sum_up(&s, err));
+    const lam_center drift = choose(&s);
     *center =
         (lam_center){center->column + drift.column - middle, fmin(center->confidence, drift.confidence)};
     return LAM_OK;
@@ -243,7 +242,8 @@ static bool shows_motion(const lam_sorted_views *views)
 }
 
 /* Fine detail is the most exact guide, and coarse detail outlasts noise. */
-static lam_status look_at_scales(search *s, const lam_sorted_views *views, lam_center *center, lam_error *err)
+static lam_status look_at_scales(const search *s, const lam_sorted_views *views, lam_center *center,
+                                 lam_error *err)
 {
     const double columns = (double)views->sample->columns;
     double blur = FINEST_BLUR;
@@ -252,7 +252,7 @@ static lam_status look_at_scales(search *s, const lam_sorted_views *views, lam_c
         lam_center found;
         lam_status status = lam_opposites_init(&opposites, views, blur, err);
         if (!status)
-            status = look(s, &opposites, &found, err);
+            status = look(*s, &opposites, &found, err);
         blur = 3 * opposites.blur;
         lam_opposites_release(&opposites);
         LAM_TRY(status);
@@ -267,7 +267,7 @@ static lam_status look_at_scales(search *s, const lam_sorted_views *views, lam_c
     return LAM_OK;
 }
 
-static lam_status sort_and_look(search *s, lam_sorted_views *views, lam_center *center, lam_error *err)
+static lam_status sort_and_look(const search *s, lam_sorted_views *views, lam_center *center, lam_error *err)
 {
     const lam_center_sample *sample = views->sample;
     LAM_TRY(lam_arc_measure(sample->angles_rad, sample->views, LAM_TURN, &views->arc, NULL, err));

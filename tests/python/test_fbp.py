@@ -40,7 +40,9 @@ class Scan:
         np.savetxt(lamella.folder / "angles.txt", self.angles)
         projections = self.project() if projections is None else projections
         size = f"{2 * self.radius},{2 * self.radius},1"
-        return step("reconstruct", projections, *self.flags, "--center", center or self.center, "--size", size, *flags)
+        return step(
+            "reconstruct", projections, *self.flags, "--center", center or self.center, "--size", size, *flags
+        )
 
 
 def worst_error(volume, body):
@@ -87,7 +89,9 @@ def test_attenuation_and_centre_are_right(step, lamella, name):
 @pytest.mark.parametrize("degrees", [360, 210])
 def test_a_cone_is_right_off_its_mid_plane(step, degrees):
     body = tomo.body(30, 20)
-    vectors = tomo.orbit(turn(0, degrees, 100), source_origin=300, source_detector=450, pixel=1.5, shift=(1.5, 0))
+    vectors = tomo.orbit(
+        turn(0, degrees, 100), source_origin=300, source_detector=450, pixel=1.5, shift=(1.5, 0)
+    )
     flags = ["--source-origin", 300, "--source-detector", 450, "--pixel-size", 1.5, "--center", 31]
     scan = tomo.project(body, vectors, 60, 36, cone=True)
     assert worst_error(step("reconstruct", scan, *flags, "--angle-range", f"0,{degrees}"), body) < 0.01

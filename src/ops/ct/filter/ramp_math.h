@@ -22,7 +22,7 @@
 /* A block on a GPU holds RAMP_LONGEST points, and then two edges for each of its pairs. */
 #define RAMP_SHARED_POINTS (RAMP_HELD(RAMP_LONGEST) + 2 * RAMP_LONGEST / RAMP_SHORTEST)
 
-#if defined(__CUDACC__) || defined(__OPENCL_VERSION__)
+#ifdef LAM_KERNEL
 #define RAMP_GLOBAL LAM_GLOBAL
 #define RAMP_LOCAL LAM_LOCAL
 #define RAMP_EACH LAM_UNROLLED

@@ -272,10 +272,10 @@ static lam_status take_survey(survey *s, lam_error *err)
 lam_status lam_weights_find(const lam_geometry *geometry, double scale, const lam_notices *notices,
                             lam_weights *weights, weight_view *views, lam_error *err)
 {
-    survey s = {geometry, notices, geometry->sinograms[LAM_VIEW]};
-    s.bearings = calloc(s.views, sizeof *s.bearings);
-    s.angles = calloc(s.views, sizeof *s.angles);
-    s.shares = calloc(s.views, sizeof *s.shares);
+    const int64_t count = geometry->sinograms[LAM_VIEW];
+    lam_bearing *bearings = calloc(count, sizeof *bearings);
+    double *angles = calloc(count, sizeof *angles), *shares = calloc(count, sizeof *shares);
+    survey s = {geometry, notices, count, bearings, angles, shares};
     const lam_status status = take_survey(&s, err);
     if (!status) {
         *weights = (lam_weights){describe_scan(&s), (s.is_offset ? s.far : s.near) + s.pixel[0] / 2};
@@ -283,8 +283,8 @@ lam_status lam_weights_find(const lam_geometry *geometry, double scale, const la
         for (int64_t i = 0; views && i < s.views; i++)
             views[i] = describe_view(&s, i, scale / times_seen);
     }
-    free(s.bearings);
-    free(s.angles);
-    free(s.shares);
+    free(bearings);
+    free(angles);
+    free(shares);
     return status;
 }

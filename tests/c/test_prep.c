@@ -16,11 +16,10 @@ static void own_functions_are_accurate(void **state)
     (void)state;
     uint64_t seed = 1;
     for (int i = 0; i < 100000; i++) {
-        const float x = (float)exp((i % 2 ? 160 : 2) * (random_unit(&seed) - 0.5));
-        assert_true(fabs((double)prep_reciprocal(x) * x - 1) < 1.2e-7);
-        assert_true(fabs(prep_minus_log(x) + log(x)) <= 2.4e-7 * fabs(log(x)));
-        const float power = (float)log(x);
-        assert_true(fabs(prep_exp(power) / exp(power) - 1) < 2.4e-7);
+        const double power = (float)((i % 2 ? 160 : 2) * (random_unit(&seed) - 0.5)), x = (float)exp(power);
+        assert_true(fabs(prep_reciprocal((float)x) * x - 1) < 1.2e-7);
+        assert_true(fabs(prep_minus_log((float)x) + log(x)) <= 2.4e-7 * fabs(log(x)));
+        assert_true(fabs(prep_exp((float)power) / exp(power) - 1) < 2.4e-7);
     }
     assert_true(prep_minus_log(1) == 0);
 }

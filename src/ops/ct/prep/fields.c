@@ -3,8 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "core/exact.h"
 #include "ops/ct/geometry.h"
+#include "ops/ct/prep/normalize_math.h"
 
 #define LEVEL_SAMPLES 4099
 #define LEAST_BEAM 1e-25F /* between these two, no step of the kernels' leaves the normal floats */
@@ -113,18 +113,19 @@ static void find_dead(const detector *d, int flat, float level)
     }
 }
 
-/* The distances along an axis from a dead pixel to the nearest live ones; 0 where there is none. */
+/* The steps from a dead pixel to the nearest live ones; 0 where there is none. */
 typedef struct way {
-    int axis;
+    int32_t course;
     int64_t before, after;
 } way;
 
-static int64_t rows_to_live(const detector *d, int64_t x, int64_t row, int64_t step)
+static int64_t steps_to_live(const detector *d, int64_t x, int64_t row, int32_t course, int64_t sign)
 {
-    for (int64_t distance = 1; distance <= MOST_ROW_REACH; distance++) {
-        row += step;
-        if (row >= 0 && row < d->rows && !d->is_dead[row * d->columns + x])
-            return distance;
+    for (int64_t steps = 1; steps <= MOST_ROW_REACH; steps++) {
+        x += sign * normalize_columns_a_step(course);
+        row += sign * normalize_rows_a_step(course);
+        if (x >= 0 && x < d->columns && row >= 0 && row < d->rows && !d->is_dead[row * d->columns + x])
+            return steps;
     }
     return 0;
 }
@@ -132,19 +133,25 @@ static int64_t rows_to_live(const detector *d, int64_t x, int64_t row, int64_t s
 /* Less is better: a gap to bridge, or else a distance to carry one value over. */
 static int64_t badness(way w)
 {
-    return w.before && w.after   ? w.before + w.after
-           : w.before || w.after ? 8 * (w.before + w.after)
-                                 : INT64_MAX;
+    const int64_t steps = w.before + w.after;
+    return steps == 0 ? INT64_MAX : w.before && w.after ? steps : 8 * steps;
 }
 
-static void write_way(lam_fields *fields, const detector *d, int64_t x, int64_t row, way along_row)
+/* `w` is the way along the row, which may be of any length. */
+static void write_way(lam_fields *fields, const detector *d, int64_t x, int64_t row, way w)
 {
-    const way across = {LAM_ROW, rows_to_live(d, x, row, -1), rows_to_live(d, x, row, 1)};
-    const way w = badness(across) < badness(along_row) ? across : along_row;
-    dark_line(d, row)[x] = (float)(2 * w.before + (w.axis == LAM_ROW));
+    for (int32_t course = 1; course < NORMALIZE_COURSES; course++) {
+        const way other = {course, steps_to_live(d, x, row, course, -1), steps_to_live(d, x, row, course, 1)};
+        w = badness(other) < badness(w) ? other : w;
+    }
+    dark_line(d, row)[x] = (float)(NORMALIZE_COURSES * w.before + w.course);
     for (int flat = 0; flat < d->flat_count; flat++)
         beam_line(d, row, flat)[x] = (float)-w.after;
-    fields->reach[w.axis] = lam_max(fields->reach[w.axis], lam_max(w.before, w.after));
+
+    const int64_t steps = lam_max(w.before, w.after);
+    int64_t *reach = fields->reach;
+    reach[LAM_COLUMN] = lam_max(reach[LAM_COLUMN], normalize_columns_a_step(w.course) ? steps : 0);
+    reach[LAM_ROW] = lam_max(reach[LAM_ROW], normalize_rows_a_step(w.course) * steps);
     fields->dead_pixels++;
 }
 
@@ -156,7 +163,7 @@ static void write_ways(lam_fields *fields, const detector *d)
                 end++;
             for (int64_t x = first; x < end; x++)
                 write_way(fields, d, x, row,
-                          (way){LAM_COLUMN, first ? x - first + 1 : 0, end < d->columns ? end - x : 0});
+                          (way){0, first ? x - first + 1 : 0, end < d->columns ? end - x : 0});
         }
 }
 

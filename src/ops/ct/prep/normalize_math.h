@@ -15,9 +15,9 @@
  * weight of the next. Then come the lines of each row: the dark, and each flat's beam, which is the flat less
  * the dark.
  *
- * A dead pixel has no beam, and holds the way to the live ones that fill it: in place of the dark, twice the
- * distance to the one before, plus 1 if that counts rows; in place of each beam, minus the distance to the
- * one after. A distance is 0 where there is none. */
+ * A dead pixel has no beam, and holds the way to the live ones that fill it: in place of the dark, its course
+ * plus NORMALIZE_COURSES times the steps back to one; in place of each beam, minus the steps on to the other.
+ * Steps are 0 where there is none. */
 typedef struct normalize_params {
     prep_grid grid;
     lam_view in, out;
@@ -27,6 +27,19 @@ typedef struct normalize_params {
     float quantum;     /* the least step in a signal: 1 for counts */
     float zingers;     /* the least excess, as a share; 0 to leave them in */
 } normalize_params;
+
+/* Along the row, along the column, and the diagonals for where dead ones of both cross. */
+#define NORMALIZE_COURSES 4
+
+LAM_INLINE int32_t normalize_columns_a_step(int32_t course)
+{
+    return course == 1 ? 0 : course == 3 ? -1 : 1;
+}
+
+LAM_INLINE int32_t normalize_rows_a_step(int32_t course)
+{
+    return course > 0;
+}
 
 typedef struct normalize_scan {
     const normalize_params *p;
@@ -148,7 +161,7 @@ LAM_INLINE bool normalize_is_zinger(const normalize_params *p, const normalize_a
         top = lam_fmax(top, i < NORMALIZE_VIEW_PAIRS ? higher : both);
         bottom = both < 0.0F ? bottom : lam_fmin(bottom, both);
     }
-    return bottom > 0.0F && top >= bottom && value - top > 2.5F * (top - bottom) &&
+    return bottom > 0.0F && top >= bottom && value - top > 3.0F * (top - bottom) &&
            normalize_outshines(p, value * beam, top * beam);
 }
 
@@ -177,7 +190,8 @@ LAM_INLINE float normalize_carefully(normalize_scan s, int32_t x, int32_t view, 
 {
     const normalize_lines lines = normalize_lines_at(s, view, row);
     const bool is_dead = lines.beam[x] <= 0.0F;
-    const int32_t way = is_dead ? (int32_t)lines.dark[x] : 0, before = way >> 1;
+    const int32_t way = is_dead ? (int32_t)lines.dark[x] : 0;
+    const int32_t course = way % NORMALIZE_COURSES, before = way / NORMALIZE_COURSES;
     const int32_t after = is_dead ? -(int32_t)lines.beam[x] : 0;
     if (is_dead && !before && !after)
         return 0.0F;
@@ -185,8 +199,8 @@ LAM_INLINE float normalize_carefully(normalize_scan s, int32_t x, int32_t view, 
     /* One loop serves a live pixel and either side of a dead one, so that the code is there once. */
     float value = 0.0F;
     for (int32_t step = before ? -before : after;; step = after) {
-        const float found =
-            prep_minus_log(normalize_mend(s, way & 1 ? x : x + step, view, way & 1 ? row + step : row));
+        const float found = prep_minus_log(normalize_mend(s, x + step * normalize_columns_a_step(course),
+                                                          view, row + step * normalize_rows_a_step(course)));
         value = step > 0 && before
                     ? prep_lerp(value, found, (float)before * prep_reciprocal((float)(before + after)))
                     : found;

@@ -257,15 +257,15 @@ LAM_INLINE bool rings_is_plain_stripe(rings_row r, int32_t x, float bump)
 }
 
 /* Whatever stays in one column as the sample turns is round and centred, and so makes jumps on the other side
- * of the axis too. */
-LAM_INLINE bool rings_is_mirrored(rings_row r, int32_t x, float bump)
+ * of the axis too. Where the detector does not reach there, that cannot be ruled out. */
+LAM_INLINE bool rings_may_be_mirrored(rings_row r, int32_t x, float bump)
 {
     LAM_GLOBAL const float *jumps = rings_line(r, RINGS_JUMP);
     const int32_t mirror = (int32_t)lam_rint(2.0F * r.axis) - x;
     float most = 0.0F;
     for (int32_t i = prep_max(mirror - 3, 0); i < prep_min(mirror + 3, r.p->columns - 1); i++)
         most = lam_fmax(most, prep_abs(jumps[i]));
-    return most > 0.3F * prep_abs(bump);
+    return mirror < 0 || mirror >= r.p->columns || most > 0.3F * prep_abs(bump);
 }
 
 /* The profile less its running median, which keeps edges; 0 for what the search for weak stripes can take. */
@@ -279,7 +279,8 @@ LAM_INLINE void rings_find_strong(rings_row r, int32_t x)
             if (prep_abs(height) > prep_abs(bump) && rings_stands_out(r, x, -height))
                 bump = -height;
         }
-    const bool is_real = bump != 0.0F && rings_is_mirrored(r, x, bump) && !rings_is_plain_stripe(r, x, bump);
+    const bool is_real =
+        bump != 0.0F && rings_may_be_mirrored(r, x, bump) && !rings_is_plain_stripe(r, x, bump);
     rings_line(r, RINGS_STRONG)[x] = is_real ? 0.0F : bump;
 }
 

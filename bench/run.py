@@ -22,6 +22,7 @@ import numpy as np
 import rivals
 from gather import gather
 from harness import Bench, Run, Size, spell, voxels
+from preparation import preparation
 from stores import compression
 
 ITERATIONS = 50
@@ -230,7 +231,19 @@ def large(b: Bench) -> None:
 
 SECTIONS = {
     section.__name__: section
-    for section in (kernels, arrays, shapes, files, light_kernels, gather, compression, cpu, errors, large)
+    for section in (
+        kernels,
+        arrays,
+        shapes,
+        files,
+        light_kernels,
+        gather,
+        compression,
+        preparation,
+        cpu,
+        errors,
+        large,
+    )
 }
 
 

@@ -24,6 +24,25 @@ static void own_functions_are_accurate(void **state)
     assert_true(prep_minus_log(1) == 0);
 }
 
+static void the_axis_is_found_unless_it_moves(void **state)
+{
+    (void)state;
+    lam_pose poses[3];
+    const lam_geometry geometry = {true, {40, 31, 20}, {64, 3, 21}, poses};
+    lam_orbit orbit = {200, 500, {2, 2}, {27.25, 10}, .roll_rad = 0.1};
+    for (int view = 0; view < 3; view++)
+        poses[view] = lam_orbit_pose(&orbit, 64, 21, view);
+    double axis[2];
+    lam_rings_find_axis(&geometry, axis);
+    assert_true(fabs(axis[0] - (27.25 - 10 * tan(0.1))) < 1e-9);
+    assert_true(fabs(axis[1] - (27.25 + 10 * tan(0.1))) < 1e-9);
+
+    orbit.center[0] += 3;
+    poses[2] = lam_orbit_pose(&orbit, 64, 21, 2);
+    lam_rings_find_axis(&geometry, axis);
+    assert_true(isnan(axis[0]) && isnan(axis[1]));
+}
+
 /* ---- Scans ---- */
 
 #define FLATS 3
@@ -186,6 +205,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(own_functions_are_accurate),
+        cmocka_unit_test(the_axis_is_found_unless_it_moves),
         cmocka_unit_test(any_split_gives_the_same_bytes_on_the_simulator),
         {"any_split_gives_the_same_bytes_on_cuda", any_split_gives_the_same_bytes_on,
          .initial_state = "cuda"},

@@ -22,7 +22,9 @@ def prepare(step, tmp_path):
             options += (f"--{name}", f"{name}.npy" if np.ndim(field) else field)
         center = (projections.shape[2] - 1) / 2 if center is None else center
         array = projections.astype(np.float32) if projections.dtype == float else projections
-        return step("reconstruct", array, "--method=none", "--angle-range=0,180", f"--center={center}", *options)
+        return step(
+            "reconstruct", array, "--method=none", "--angle-range=0,180", f"--center={center}", *options
+        )
 
     return run
 
@@ -143,7 +145,9 @@ def test_wires_gaps_and_noise_are_no_zingers(prepare, rows, photons, gain):
     discs = [(0, 0, 60, 0.02), (30, 20, 0.6, 2), (-20, 35, 0.8, -0.02), (3, 68, 0.5, 1), (0, -9, 9, 0.1)]
     mean = photons * np.exp(-sinogram(discs))[:, None].repeat(rows, 1)
     counts = (gain * np.random.default_rng(5).poisson(mean)).astype(np.uint16)
-    changed = prepare(counts, "--rings=0", flat=gain * photons) != prepare(counts, *PLAIN, flat=gain * photons)
+    changed = prepare(counts, "--rings=0", flat=gain * photons) != prepare(
+        counts, *PLAIN, flat=gain * photons
+    )
     assert changed.mean() <= (3e-4 if gain > 1 else 0)
 
 

@@ -6,6 +6,7 @@
 #ifndef LAM_OPS_CT_PREP_PREP_H
 #define LAM_OPS_CT_PREP_PREP_H
 
+#include "ops/ct/geometry.h"
 #include "stream/op.h"
 
 /* ---- Flat and dark correction, dead pixels, zingers and -log, in one pass ---- */
@@ -44,6 +45,9 @@ typedef struct lam_rings_params {
      * moves. */
     double axis[2];
 } lam_rings_params;
+
+/* For lam_rings_params: where the volume's middle line along z lands, if that is the same in all views. */
+void lam_rings_find_axis(const lam_geometry *geometry, double axis[2]);
 
 /* Needs whole sinograms, and leaves those of very few views alone. Identical bytes on every back end. */
 lam_op *lam_rings_create(const lam_rings_params *params);

@@ -167,6 +167,32 @@ static lam_status rings_run(const lam_op *op, const lam_call *call, lam_error *e
                   err);
 }
 
+/* The column at which the line's image crosses a row. */
+static double axis_in_row(const lam_geometry *geometry, int64_t view, double row)
+{
+    double m[3][4], point[3];
+    if (!lam_geometry_matrix(geometry, view, m))
+        return NAN;
+    for (int i = 0; i < 3; i++)
+        point[i] = m[i][3] + (m[i][LAM_X] * (double)(geometry->volume[LAM_X] - 1) +
+                              m[i][LAM_Y] * (double)(geometry->volume[LAM_Y] - 1)) /
+                                 2;
+    double line[3];
+    lam_cross(line, point, (const double[]){m[0][LAM_Z], m[1][LAM_Z], m[2][LAM_Z]});
+    return -(line[1] * row + line[2]) / line[0];
+}
+
+void lam_rings_find_axis(const lam_geometry *geometry, double axis[2])
+{
+    for (int end = 0; end < 2; end++) {
+        const double row = end * (double)(geometry->sinograms[LAM_ROW] - 1);
+        axis[end] = axis_in_row(geometry, 0, row);
+        for (int64_t view = 1; view < geometry->sinograms[LAM_VIEW]; view++)
+            if (!(fabs(axis_in_row(geometry, view, row) - axis[end]) < 1))
+                axis[end] = NAN;
+    }
+}
+
 lam_op *lam_rings_create(const lam_rings_params *params)
 {
     static const lam_op_class type = {

@@ -93,7 +93,8 @@ static bool is_slices(const struct adjoint *adjoint)
 static int64_t view_floats(const struct adjoint *adjoint, int32_t strip_bits, int64_t rows)
 {
     const int64_t columns = adjoint->rays.op.in.size[LAM_COLUMN];
-    return is_slices(adjoint) ? (columns + 1) * RAY_BRICK : lam_round_up(columns, 1 << strip_bits) * rows;
+    return is_slices(adjoint) ? (columns + 1) * RAY_BRICK
+                              : lam_round_up(columns, 1 << strip_bits) * (rows + 2L * ADJOINT_RIM);
 }
 
 /* The most views in a batch. */
@@ -167,11 +168,12 @@ static lam_status adjoint_run(const lam_op *op, const lam_call *call, lam_error 
         if (rows == 1 && op->in.size[LAM_ROW] > 1 && p.sums.start == RAY_FROM_OUTPUT)
             continue;
         p.held = lam_region_of(batch);
-        p.strip_floats = (int32_t)(rows << g.strip_bits);
+        p.strip_floats = (int32_t)((rows + 2L * ADJOINT_RIM) << g.strip_bits);
         p.view_floats = (int32_t)view_floats(adjoint, g.strip_bits, rows);
         p.brick_floats = p.view_floats * count;
-        const int64_t pack_blocks = lam_div_up(p.held.x1 + is_slices(adjoint), RAY_PACK_WIDTH) * count *
-                                    (is_slices(adjoint) ? z_blocks : lam_div_up(rows, RAY_BRICK));
+        const int64_t pack_blocks =
+            lam_div_up(p.held.x1 + is_slices(adjoint), RAY_PACK_WIDTH) * count *
+            (is_slices(adjoint) ? z_blocks : lam_div_up(rows + 2L * ADJOINT_RIM, RAY_BRICK));
         LAM_TRY(lam_rays_pack(call, (lam_launch){&g.pack, pack_blocks, &p, sizeof p}, err));
         LAM_TRY(
             lam_rays_sum(call, (lam_launch){&g.sum, z_blocks * p.x_blocks * p.y_blocks, &p, sizeof p}, err));

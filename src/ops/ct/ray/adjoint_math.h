@@ -8,10 +8,13 @@
 
 #include "ops/ct/ray/ray_math.h"
 
+#define ADJOINT_RIM 3
+
 /* Spans: the input, what is packed and the views; or what is packed, the views, the output and the operand.
  *
  * Slices are packed by brick, view, column and plane of the volume, with a column of zeros after the last.
- * Others are packed by view, strip of columns, row and column. */
+ * Others are packed by view, strip of columns, row and column, with ADJOINT_RIM rows of zeros at
+ * either end. */
 typedef struct adjoint_params {
     ray_centres centre;
     ray_levels levels;
@@ -69,12 +72,17 @@ LAM_INLINE int32_t adjoint_integer(float whole)
 
 /* ---- Packing ---- */
 
-/* Within a view, of a centred column and row. */
-LAM_INLINE int32_t adjoint_offset(const adjoint_params *p, int32_t column, int32_t row, int32_t strip_bits)
+/* Within a view, of a centred column's first packed row. */
+LAM_INLINE int32_t adjoint_column_offset(const adjoint_params *p, int32_t column, int32_t strip_bits)
 {
     const int32_t index = column + p->centre.column;
-    return (index >> strip_bits) * p->strip_floats + (index & ((1 << strip_bits) - 1)) +
-           (row + p->centre.row - p->held.z0) * (1 << strip_bits);
+    return (index >> strip_bits) * p->strip_floats + (index & ((1 << strip_bits) - 1));
+}
+
+LAM_INLINE int32_t adjoint_offset(const adjoint_params *p, int32_t column, int32_t row, int32_t strip_bits)
+{
+    return adjoint_column_offset(p, column, strip_bits) +
+           (row + p->centre.row - p->held.z0 + ADJOINT_RIM) * (1 << strip_bits);
 }
 
 /* Each of a voxel's two weights comes multiplied by way.along, which saves a division for every ray. */
@@ -218,63 +226,43 @@ LAM_INLINE adjoint_comb adjoint_comb_of(const ray_view *view, ray_vector at, flo
     return comb;
 }
 
-/* Adds tap `tap` of `taps`, which are the rows nearest to each of `count` voxels. `line` is the column's
- * centred row 0. Only if `is_cut` may a row lie outside `rows`; the arithmetic is the same either way. */
-LAM_INLINE void adjoint_add_tap(float *sums, int count, RAY_GLOBAL const float *packed, int32_t line,
-                                int32_t strip_bits, adjoint_comb comb, int32_t tap, int32_t taps, bool is_cut,
-                                int32_t lo, int32_t hi)
+/* How many rows a voxel can meet: 3, or an even number. */
+LAM_INLINE int32_t adjoint_comb_taps(adjoint_comb comb)
 {
-    const float middle = 0.5F * (float)(taps - 1), from_middle = (float)tap - middle;
-    const float slope = comb.weight * comb.spacing, peak = lam_fma(-slope, ray_abs(from_middle), comb.weight);
-    const float start = comb.row + (from_middle - (float)tap); /* less `middle`, but not to be hoisted */
-    RAY_LANES(i, count)
-    {
-        const float position = lam_fma((float)i, comb.per_plane, start), nearest = position + RAY_MAGIC;
-        const float past = position - (nearest - RAY_MAGIC);
-        const float away = from_middle > 0.0F ? -past : from_middle < 0.0F ? past : ray_abs(past);
-        const float weight = ray_ramp(lam_fma(-slope, away, peak));
-        const int32_t first = (int32_t)(lam_float_bits(nearest) - RAY_MAGIC_BITS);
-        if (is_cut) {
-            const int32_t row = first + tap < lo ? lo : first + tap < hi ? first + tap : hi - 1;
-            sums[i] =
-                lam_fma(row == first + tap ? weight : 0.0F, packed[line + row * (1 << strip_bits)], sums[i]);
-        } else {
-            sums[i] = lam_fma(weight, (packed + tap * (1 << strip_bits))[line + first * (1 << strip_bits)],
-                              sums[i]);
-        }
-    }
+    return comb.spacing >= 1.0F ? 2 : comb.spacing >= 0.667F ? 3 : 2 * (int32_t)ray_abs(comb.per_plane) + 2;
 }
 
-/* Adds one view to the `count` voxels from `at` upwards, which must start at a multiple of `count`. */
-LAM_INLINE void adjoint_add_upright(float *sums, int count, const adjoint_params *p,
-                                    RAY_GLOBAL const float *packed, const ray_view *view, ray_vector at,
-                                    int32_t strip_bits)
+LAM_INLINE bool adjoint_comb_misses(const adjoint_params *p, adjoint_comb comb, int32_t run)
 {
-    const int32_t lo = p->held.z0 - p->centre.row, hi = p->held.z1 - p->centre.row;
-    const adjoint_range columns = adjoint_upright_columns(p, view, at.x, at.y);
-    for (float column = columns.first; column <= columns.last; column++) { // NOLINT(cert-flp30-c)
-        const adjoint_comb comb = adjoint_comb_of(view, at, column);
-        const int32_t line = adjoint_offset(p, adjoint_integer(column), 0, strip_bits);
-        const float top = lam_fma((float)(count - 1), comb.per_plane, comb.row);
-        const float lowest = lam_fmin(comb.row, top), highest = lam_fmax(comb.row, top);
-        const bool is_whole = lowest > (float)lo + 0.75F && highest < (float)hi - 1.75F;
-        if (is_whole && comb.spacing >= 1.0F) {
-            RAY_UNROLLED(tap, 2)
-            adjoint_add_tap(sums, count, packed, line, strip_bits, comb, tap, 2, false, lo, hi);
-        } else if (is_whole && comb.spacing >= 0.667F) {
-            RAY_UNROLLED(tap, 3)
-            adjoint_add_tap(sums, count, packed, line, strip_bits, comb, tap, 3, false, lo, hi);
-        } else {
-            const float radius = ray_abs(comb.per_plane);
-            if (comb.weight == 0.0F || highest + radius < (float)(lo - 1) || lowest - radius > (float)hi)
-                continue;
-            const int32_t taps = comb.spacing >= 1.0F     ? 2
-                                 : comb.spacing >= 0.667F ? 3
-                                                          : (int32_t)(2.0F * radius) + 1;
-            for (int32_t tap = 0; tap < taps; tap++)
-                adjoint_add_tap(sums, count, packed, line, strip_bits, comb, tap, taps, true, lo, hi);
-        }
-    }
+    const float middle = lam_fma(0.5F * (float)(run - 1), comb.per_plane, comb.row);
+    const float reach = ray_abs(comb.per_plane) * (0.5F * (float)(run + 1));
+    return middle + reach < (float)(p->held.z0 - p->centre.row - 1) ||
+           middle - reach > (float)(p->held.z1 - p->centre.row);
+}
+
+/* The `taps` rows nearest to voxel `index` of a run. The first is given as in a ray_cell, and the fraction,
+ * from -0.5 to 0.5, is how far the voxel lies past their middle. */
+LAM_INLINE ray_cell adjoint_comb_cell(adjoint_comb comb, int32_t taps, int32_t index)
+{
+    const float position = lam_fma((float)index, comb.per_plane, comb.row - 0.5F * (float)(taps - 1));
+    const float nearest = position + RAY_MAGIC;
+    const ray_cell cell = {lam_float_bits(nearest), position - (nearest - RAY_MAGIC)};
+    return cell;
+}
+
+LAM_INLINE float adjoint_comb_weight(adjoint_comb comb, float fraction, int32_t tap, int32_t taps)
+{
+    const float from_middle = (float)tap - 0.5F * (float)(taps - 1), slope = comb.weight * comb.spacing;
+    const float away = from_middle > 0.0F ? -fraction : from_middle < 0.0F ? fraction : ray_abs(fraction);
+    return ray_ramp(lam_fma(-slope, away, lam_fma(-slope, ray_abs(from_middle), comb.weight)));
+}
+
+/* The packed row of a tap, from which ADJOINT_RIM may be read. Beyond either end they are zeros. */
+LAM_INLINE uint32_t adjoint_comb_row(const adjoint_params *p, ray_cell cell, int32_t tap)
+{
+    const uint32_t row = cell.bits + (tap + p->centre.row - p->held.z0 + ADJOINT_RIM - RAY_MAGIC_BITS);
+    const uint32_t zeros = p->held.z1 - p->held.z0 + ADJOINT_RIM;
+    return row < zeros ? row : zeros;
 }
 
 /* ---- Slices: a view is a line of pixels, and every voxel meets as many of them ---- */

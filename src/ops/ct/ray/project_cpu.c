@@ -1,6 +1,7 @@
 #include "core/box.h"
 #include "gpu/cpu_kernel.h"
 #include "ops/ct/ray/cpu.h"
+#include "ops/ct/ray/pairs.h"
 #include "ops/ct/ray/project_math.h"
 
 #define RAYS (1 << PROJECT_CPU_BITS)
@@ -15,22 +16,22 @@ LAM_INLINE void pack_block(const lam_block *block)
     float *to = (float *)block->spans[1] + brick * p->brick_floats + (int64_t)y * p->width * p->pitch;
 
     for (int32_t z = 0; z < RAY_BRICK && (p->is_slices || first + z < p->pitch); z++) {
-        const project_level level = project_level_of(p, first + z);
+        const project_row row = project_row_of(p, p->cells.y0 + y, first + z);
         for (int32_t x = x0; x < x1; x++)
-            to[x * p->pitch + z] =
-                project_packed(p, block->spans[0], p->cells.x0 + x, p->cells.y0 + y, level);
+            to[x * p->pitch + z] = project_packed(p, block->spans[0], row, p->cells.x0 + x);
     }
 }
 
 /* ---- Any geometry: a lane has a ray ---- */
 
-#define LANES 16
+#define LANES 32
 
 typedef struct bundle {
     float at[2][LANES], slope[2][LANES], sum[LANES], factor[LANES];
     int32_t first[LANES], end[LANES];
     uint32_t origin[LANES], stride[LANES], minor_stride[2][LANES];
     int32_t any_first, any_end;
+    bool has_steep; /* a ray along z, whose two samples of a line are not neighbours */
 } bundle;
 
 LAM_INLINE void set_lane(bundle *b, int lane, const project_path *path)
@@ -45,6 +46,7 @@ LAM_INLINE void set_lane(bundle *b, int lane, const project_path *path)
     b->origin[lane] = path->origin;
     b->stride[lane] = path->stride;
     b->factor[lane] = path->factor;
+    b->has_steep |= path->minor_stride[1] != 1;
     if (path->first < path->end) {
         b->any_first = (int32_t)lam_min(b->any_first, path->first);
         b->any_end = (int32_t)lam_max(b->any_end, path->end);
@@ -53,6 +55,8 @@ LAM_INLINE void set_lane(bundle *b, int lane, const project_path *path)
 
 LAM_INLINE void add_step(bundle *restrict b, const float *restrict packed, int32_t step)
 {
+    uint32_t offsets[2][LANES], is_on[LANES];
+    float fractions[2][LANES], near[2][LANES], far[2][LANES];
     for (int lane = 0; lane < LANES; lane++) {
         const project_path path = {{b->at[0][lane], b->at[1][lane]},
                                    {b->slope[0][lane], b->slope[1][lane]},
@@ -60,13 +64,24 @@ LAM_INLINE void add_step(bundle *restrict b, const float *restrict packed, int32
                                    .stride = b->stride[lane],
                                    .minor_stride = {b->minor_stride[0][lane], b->minor_stride[1][lane]}};
         const project_spot spot = project_spot_of(&path, step, (float)step);
-        const uint32_t is_on = -(uint32_t)((step >= b->first[lane]) & (step < b->end[lane]));
-        const int32_t near = (int32_t)(spot.offset & is_on), far = near + (int32_t)path.minor_stride[0];
-        const int32_t next = (int32_t)path.minor_stride[1];
-        const float sum = project_add_square(b->sum[lane], spot, packed[near], packed[near + next],
-                                             packed[far], packed[far + next]);
-        b->sum[lane] =
-            lam_bits_float((lam_float_bits(sum) & is_on) | (lam_float_bits(b->sum[lane]) & ~is_on));
+        is_on[lane] = -(uint32_t)((step >= b->first[lane]) & (step < b->end[lane]));
+        offsets[0][lane] = spot.offset & is_on[lane];
+        offsets[1][lane] = offsets[0][lane] + path.minor_stride[0];
+        fractions[0][lane] = spot.fraction[0];
+        fractions[1][lane] = spot.fraction[1];
+    }
+    pairs_gather(near[0], near[1], packed, offsets[0], LANES);
+    pairs_gather(far[0], far[1], packed, offsets[1], LANES);
+    for (int lane = 0; b->has_steep && lane < LANES; lane++) {
+        near[1][lane] = packed[offsets[0][lane] + b->minor_stride[1][lane]];
+        far[1][lane] = packed[offsets[1][lane] + b->minor_stride[1][lane]];
+    }
+    for (int lane = 0; lane < LANES; lane++) {
+        const project_spot spot = {.fraction = {fractions[0][lane], fractions[1][lane]}};
+        const float sum =
+            project_add_square(b->sum[lane], spot, near[0][lane], near[1][lane], far[0][lane], far[1][lane]);
+        b->sum[lane] = lam_bits_float((lam_float_bits(sum) & is_on[lane]) |
+                                      (lam_float_bits(b->sum[lane]) & ~is_on[lane]));
     }
 }
 
@@ -121,14 +136,16 @@ typedef struct sheet {
 LAM_INLINE void add_sheet_steps(sheet *s, const float *packed, int32_t first, int32_t end)
 {
     float sums[RAY_BRICK];
-    __builtin_memcpy(sums, s->sums, sizeof sums);
+    memcpy(sums, s->sums, sizeof sums);
     for (int32_t step = first; step < end; step++) {
         const project_spot spot = project_spot_of(&s->path, step, (float)step);
         const float *near = packed + spot.offset, *far = near + s->path.minor_stride[0];
-        RAY_LANES(row, RAY_BRICK)
-        sums[row] = project_add_pair(sums[row], spot, near[row], far[row]);
+#pragma GCC unroll 32
+        for (int row = 0; row < RAY_BRICK; row++)
+
+            sums[row] = project_add_pair(sums[row], spot, near[row], far[row]);
     }
-    __builtin_memcpy(s->sums, sums, sizeof sums);
+    memcpy(s->sums, sums, sizeof sums);
 }
 
 LAM_INLINE void slices_block(const lam_block *block)

@@ -30,39 +30,39 @@ typedef struct project_params {
 
 /* ---- Packing ---- */
 
-LAM_INLINE float project_voxel(const project_params *p, RAY_GLOBAL const float *input, int32_t x, int32_t y,
-                               int32_t z)
-{
-    const bool is_held = ray_is_within(x, p->held.x0, p->held.x1) &&
-                         ray_is_within(y, p->held.y0, p->held.y1) && ray_is_within(z, p->held.z0, p->held.z1);
-    return is_held ? input[lam_view_offset(p->input, x, y, z)] : 0.0F;
-}
-
-/* Packed plane `index` lies this far above a plane of the volume. */
-typedef struct project_level {
-    int32_t z;
+/* A row of what is packed: one row of the volume, or a mixture of two. */
+typedef struct project_row {
+    int64_t offsets[2]; /* of x = 0 in the input; negative for zeros */
     float fraction;
-} project_level;
+} project_row;
 
-LAM_INLINE project_level project_level_of(const project_params *p, int32_t index)
+LAM_INLINE project_row project_row_of(const project_params *p, int32_t y, int32_t plane)
 {
-    project_level level = {p->cells.z0 + index, 0.0F};
+    int32_t z = p->cells.z0 + plane;
+    project_row row = {{-1, -1}, 0.0F};
     if (p->is_slices) {
-        const float z =
-            lam_fma((float)(p->sums.out.z0 + index - p->centre.row), p->levels.pitch, p->levels.origin);
-        const ray_cell cell = ray_cell_of(lam_fmax(lam_fmin(z, RAY_MAX_SIZE), -RAY_MAX_SIZE));
-        level.z = (int32_t)(cell.bits - RAY_MAGIC_BITS) + p->centre.z;
-        level.fraction = cell.fraction;
+        const float height =
+            lam_fma((float)(p->sums.out.z0 + plane - p->centre.row), p->levels.pitch, p->levels.origin);
+        const ray_cell cell = ray_cell_of(lam_fmax(lam_fmin(height, RAY_MAX_SIZE), -RAY_MAX_SIZE));
+        z = (int32_t)(cell.bits - RAY_MAGIC_BITS) + p->centre.z;
+        row.fraction = cell.fraction;
     }
-    return level;
+    if (ray_is_within(y, p->held.y0, p->held.y1)) {
+        if (ray_is_within(z, p->held.z0, p->held.z1))
+            row.offsets[0] = lam_view_offset(p->input, 0, y, z);
+        if (row.fraction > 0.0F && ray_is_within(z + 1, p->held.z0, p->held.z1))
+            row.offsets[1] = lam_view_offset(p->input, 0, y, z + 1);
+    }
+    return row;
 }
 
-LAM_INLINE float project_packed(const project_params *p, RAY_GLOBAL const float *input, int32_t x, int32_t y,
-                                project_level level)
+LAM_INLINE float project_packed(const project_params *p, RAY_GLOBAL const float *input, project_row row,
+                                int32_t x)
 {
-    const float below = project_voxel(p, input, x, y, level.z);
-    return level.fraction > 0.0F ? ray_lerp(below, project_voxel(p, input, x, y, level.z + 1), level.fraction)
-                                 : below;
+    if (!ray_is_within(x, 0, p->held.x1))
+        return 0.0F;
+    return ray_lerp(row.offsets[0] < 0 ? 0.0F : input[row.offsets[0] + x],
+                    row.offsets[1] < 0 ? 0.0F : input[row.offsets[1] + x], row.fraction);
 }
 
 /* ---- Rays ---- */

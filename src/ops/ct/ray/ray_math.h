@@ -7,34 +7,24 @@
 
 #include "gpu/view.h"
 
-/* RAY_LANES is a loop that a GPU unrolls and a CPU spreads over a vector. */
 #if defined(__OPENCL_VERSION__)
-#define RAY_LANES(index, count) LAM_UNROLLED (index, count)
 #define RAY_GLOBAL __global
 #define ray_abs fabs
 #define ray_floor floor
 #define ray_sqrt sqrt
 #define ray_ramp(x) clamp(x, 0.0F, 1.0F)
 #elif defined(__CUDACC__)
-#define RAY_LANES(index, count) LAM_UNROLLED (index, count)
 #define RAY_GLOBAL
 #define ray_abs fabsf
 #define ray_floor floorf
 #define ray_sqrt sqrtf
 #define ray_ramp __saturatef
 #else
-#define RAY_LANES(index, count) _Pragma("omp simd") for (int index = 0; index < (count); index++)
 #define RAY_GLOBAL
 #define ray_abs __builtin_fabsf
 #define ray_floor __builtin_floorf
 #define ray_sqrt __builtin_sqrtf
 #define ray_ramp(x) lam_fmax(x, 0.0F) /* max(x, 0) for x <= 1, which a GPU has for nothing */
-#endif
-
-#if defined(__OPENCL_VERSION__) || defined(__CUDACC__)
-#define RAY_UNROLLED LAM_UNROLLED
-#else
-#define RAY_UNROLLED(index, count) _Pragma("GCC unroll 4") for (int index = 0; index < (count); index++)
 #endif
 
 /* Within one unit in the last place, for a number far from float's limits. */

@@ -71,21 +71,24 @@ LAM_INLINE tile *load_tile(const lam_block *block, int32_t depth)
     t->height = (int32_t)lam_min(SIDE, p->sums.out.y1 - t->y0);
     t->depth = depth;
     for (int32_t z = 0; z < depth; z++)
-        for (int32_t y = 0; y < t->height; y++)
+        for (int32_t y = 0; y < t->height; y++) {
+            const float *from =
+                ray_first_sums(&p->sums, block->spans[2], block->spans[3], t->x0, t->y0 + y, t->z0 + z);
             for (int32_t x = 0; x < SIDE; x++)
-                sums_at(t, x, y)[z] =
-                    ray_load_sum(&p->sums, block->spans[2], block->spans[3], t->x0 + x, t->y0 + y, t->z0 + z);
+                sums_at(t, x, y)[z] = from && x < t->width ? from[x] : 0.0F;
+        }
     return t;
 }
 
 LAM_INLINE void store_tile(const lam_block *block, tile *t)
 {
-    const adjoint_params *p = block->params;
+    const ray_sums sums = ((const adjoint_params *)block->params)->sums;
     for (int32_t z = 0; z < t->depth; z++)
-        for (int32_t y = 0; y < t->height; y++)
+        for (int32_t y = 0; y < t->height && ray_is_within(t->z0 + z, sums.out.z0, sums.out.z1); y++) {
+            float *to = (float *)block->spans[2] + lam_view_offset(sums.output, t->x0, t->y0 + y, t->z0 + z);
             for (int32_t x = 0; x < t->width; x++)
-                ray_store_sum(&p->sums, block->spans[2], t->x0 + x, t->y0 + y, t->z0 + z,
-                              sums_at(t, x, y)[z]);
+                to[x] = ray_settled(sums_at(t, x, y)[z]);
+        }
 }
 
 /* ---- Any geometry: a lane has a voxel of a row ---- */

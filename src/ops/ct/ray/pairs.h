@@ -9,6 +9,13 @@
 typedef float pairs_floats __attribute__((vector_size(32)));
 typedef double pairs_doubles __attribute__((vector_size(32)));
 
+#if defined(__clang__)
+#define PAIRS_SHUFFLE __builtin_shufflevector
+#else
+typedef int32_t pairs_lanes __attribute__((vector_size(32)));
+#define PAIRS_SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (pairs_lanes){__VA_ARGS__})
+#endif
+
 LAM_INLINE double pairs_at(const float *values, const volatile uint32_t *offset)
 {
     double pair;
@@ -28,8 +35,8 @@ LAM_INLINE void pairs_gather(float *first, float *second, const float *values,
         const pairs_floats b =
             (pairs_floats)(pairs_doubles){pairs_at(values, offsets + 2), pairs_at(values, offsets + 3),
                                           pairs_at(values, offsets + 6), pairs_at(values, offsets + 7)};
-        const pairs_floats even = {a[0], a[2], b[0], b[2], a[4], a[6], b[4], b[6]};
-        const pairs_floats odd = {a[1], a[3], b[1], b[3], a[5], a[7], b[5], b[7]};
+        const pairs_floats even = PAIRS_SHUFFLE(a, b, 0, 2, 8, 10, 4, 6, 12, 14);
+        const pairs_floats odd = PAIRS_SHUFFLE(a, b, 1, 3, 9, 11, 5, 7, 13, 15);
         memcpy(first + i, &even, sizeof even);
         memcpy(second + i, &odd, sizeof odd);
     }

@@ -135,17 +135,21 @@ typedef struct sheet {
 
 LAM_INLINE void add_sheet_steps(sheet *s, const float *packed, int32_t first, int32_t end)
 {
-    float sums[RAY_BRICK];
-    memcpy(sums, s->sums, sizeof sums);
+    typedef float floats __attribute__((vector_size(32), aligned(4), may_alias));
+    project_path path = s->path;
+    path.minor_stride[1] = 0; /* as it is anyway; the compiler cannot know */
+    floats sums[RAY_BRICK / 8];
+    for (int i = 0; i < LAM_COUNT(sums); i++)
+        sums[i] = ((floats *)s->sums)[i];
     for (int32_t step = first; step < end; step++) {
-        const project_spot spot = project_spot_of(&s->path, step, (float)step);
-        const float *near = packed + spot.offset, *far = near + s->path.minor_stride[0];
-#pragma GCC unroll 32
-        for (int row = 0; row < RAY_BRICK; row++)
-
-            sums[row] = project_add_pair(sums[row], spot, near[row], far[row]);
+        const project_spot spot = project_spot_of(&path, step, (float)step);
+        const floats *near = (const floats *)(packed + spot.offset),
+                     *far = (const floats *)(packed + spot.offset + path.minor_stride[0]);
+        for (int i = 0; i < LAM_COUNT(sums); i++)
+            sums[i] += near[i] * (1.0F - spot.fraction[0]) + far[i] * spot.fraction[0];
     }
-    memcpy(s->sums, sums, sizeof sums);
+    for (int i = 0; i < LAM_COUNT(sums); i++)
+        ((floats *)s->sums)[i] = sums[i];
 }
 
 LAM_INLINE void slices_block(const lam_block *block)

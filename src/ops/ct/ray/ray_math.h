@@ -171,24 +171,38 @@ LAM_INLINE bool ray_has_sum(const ray_sums *sums, int32_t x, int32_t y, int32_t 
            ray_is_within(z, sums->out.z0, sums->out.z1);
 }
 
-LAM_INLINE float ray_load_sum(const ray_sums *sums, RAY_GLOBAL const float *output,
-                              RAY_GLOBAL const float *operand, int32_t x, int32_t y, int32_t z)
+/* Where a sum starts from, and those after it along x; 0 for zeros. */
+LAM_INLINE RAY_GLOBAL const float *ray_first_sums(const ray_sums *sums, RAY_GLOBAL const float *output,
+                                                  RAY_GLOBAL const float *operand, int32_t x, int32_t y,
+                                                  int32_t z)
 {
     const lam_region out = sums->out;
     if (sums->start == RAY_FROM_ZERO || !ray_has_sum(sums, x, y, z))
-        return 0.0F;
+        return 0;
     if (sums->start == RAY_FROM_OUTPUT)
-        return output[lam_view_offset(sums->output, x, y, z)];
-    return operand[((int64_t)(z - out.z0) * (out.y1 - out.y0) + (y - out.y0)) * (out.x1 - out.x0) +
-                   (x - out.x0)];
+        return output + lam_view_offset(sums->output, x, y, z);
+    return operand + ((int64_t)(z - out.z0) * (out.y1 - out.y0) + (y - out.y0)) * (out.x1 - out.x0) +
+           (x - out.x0);
+}
+
+LAM_INLINE float ray_load_sum(const ray_sums *sums, RAY_GLOBAL const float *output,
+                              RAY_GLOBAL const float *operand, int32_t x, int32_t y, int32_t z)
+{
+    RAY_GLOBAL const float *from = ray_first_sums(sums, output, operand, x, y, z);
+    return from ? *from : 0.0F;
 }
 
 /* A split may add or drop terms of no weight. They can only change the sign of a zero, which ends here. */
+LAM_INLINE float ray_settled(float sum)
+{
+    return sum + 0.0F;
+}
+
 LAM_INLINE void ray_store_sum(const ray_sums *sums, RAY_GLOBAL float *output, int32_t x, int32_t y, int32_t z,
                               float sum)
 {
     if (ray_has_sum(sums, x, y, z))
-        output[lam_view_offset(sums->output, x, y, z)] = sum + 0.0F;
+        output[lam_view_offset(sums->output, x, y, z)] = ray_settled(sum);
 }
 
 #endif

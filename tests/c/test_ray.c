@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "ops/ct/ray/ray.h"
-#include "ops/ct/ray/rays.h"
+
 #include "support/by_hand.h"
 #include "support/sim.h"
 #include "support/trial.h"
@@ -49,6 +49,9 @@ static const int kinds[] = {
     CONE | DIAGONAL,
     LEAN | DIAGONAL,
     SLICE | DIAGONAL,
+    SLICE | CONE | NEAR,
+    SLICE | CONE | COARSE,
+    SLICE | TILT,
 };
 
 static double between(uint64_t *seed, double lo, double hi)
@@ -293,18 +296,195 @@ static void the_pair_is_right_for_each_kind_of_scan(void **state)
     by_hand_close(&b);
 }
 
+/* ---- Truth ---- */
+
+static const struct {
+    double centre[3], radius[3], density;
+} ellipsoids[] = {{{2, -1, 0.5}, {17, 13, 11}, 1}, {{-5, 3, -2}, {10, 8, 7}, 1}};
+
+/* In units of an ellipsoid's radii, from its centre. */
+static line relative_to(int index, const lam_geometry *g, line l)
+{
+    for (int i = 0; i < 3; i++) {
+        l.point[i] = (l.point[i] - (double)(g->volume[i] - 1) / 2 - ellipsoids[index].centre[i]) /
+                     ellipsoids[index].radius[i];
+        l.way[i] /= ellipsoids[index].radius[i];
+    }
+    return l;
+}
+
+/* The density falls from an ellipsoid's centre as (1 - r^2)^2, so that voxels can follow it. */
+static double phantom_at(const lam_geometry *g, line at)
+{
+    double sum = 0;
+    for (int i = 0; i < LAM_COUNT(ellipsoids); i++) {
+        const line l = relative_to(i, g, at);
+        sum += ellipsoids[i].density * pow(fmax(1 - lam_dot(l.point, l.point), 0), 2);
+    }
+    return sum;
+}
+
+static double phantom_along(const lam_geometry *g, line ray)
+{
+    double sum = 0;
+    for (int i = 0; i < LAM_COUNT(ellipsoids); i++) {
+        const line l = relative_to(i, g, ray);
+        const double way = lam_dot(l.way, l.way),
+                     miss = lam_dot(l.point, l.point) - pow(lam_dot(l.point, l.way), 2) / way;
+        sum += ellipsoids[i].density * 16 / 15 * pow(fmax(1 - miss, 0), 2.5) *
+               sqrt(lam_dot(ray.way, ray.way) / way);
+    }
+    return sum;
+}
+
+static void ellipsoids_cast_their_analytic_shadows(void **state)
+{
+    static const lam_orbit orbits[] = {
+        {.pixel = {1, 1}, .center = {24.3, 14.8}},
+        {80, 200, {2.2, 2.6}, {22.6, 15.5}},
+        {60, 45, {0.8, 0.8}, {24, 15}, .roll_rad = 0.2, .pitch_rad = -0.1, .yaw_rad = 0.15},
+        {.pixel = {1, 1.2}, .center = {24, 15}, .lean_rad = 1.1},
+        {50, 100, {2, 1}, {23.2, 0}},
+    };
+    by_hand b = by_hand_open(*state);
+    for (uint64_t seed = 0, i = 0; i < LAM_COUNT(orbits); i++) {
+        const bool is_fan = orbits[i].center[1] == 0;
+        lam_geometry g = {orbits[i].source_origin > 0, {41, 32, is_fan ? 1 : 26}, {48, 7, is_fan ? 1 : 31}};
+        lay_views(&g, &orbits[i], 0, &seed);
+        float *volume = signed_noise(g.volume, &seed);
+        const lam_box voxels = lam_box_of(g.volume), pixels = lam_box_of(g.sinograms);
+        EACH_VOXEL (voxels)
+            volume[index_in(voxels, x, y, z)] =
+                (float)phantom_at(&g, (line){{(double)x, (double)y, (double)z}});
+
+        lam_op *op = by_hand_prepare(lam_ray_project_create(&g, 1), g.volume);
+        float *got = by_hand_run(&b, op, volume, pixels, 1, &seed);
+        double errors = 0, squares = 0, got_mass = 0, mass = 0;
+        EACH_VOXEL (pixels) {
+            const double truth = phantom_along(&g, line_of(&g, x, y, z)),
+                         value = got[index_in(pixels, x, y, z)];
+            errors += pow(value - truth, 2);
+            squares += truth * truth;
+            got_mass += value;
+            mass += truth;
+        }
+        if (!(sqrt(errors / squares) < 0.01 && fabs(got_mass / mass - 1) < 0.002))
+            fail_msg("orbit %d: an error of %g, and %g of the mass", (int)i, sqrt(errors / squares),
+                     got_mass / mass);
+        lam_op_destroy(op);
+        free(got);
+        free(volume);
+        free(g.poses);
+    }
+    by_hand_close(&b);
+}
+
+/* More than a texture, or the second axis of a grid, could hold. With whole numbers nothing is rounded. */
+static void width_and_views_have_no_limit(void **state)
+{
+    by_hand b = by_hand_open(*state);
+    for (uint64_t seed = 0; seed < 2;) {
+        const int64_t columns = seed ? 70001 : 3, views = seed ? 2 : 70001;
+        lam_geometry g = {false, {columns, 2, 1}, {columns, views, 1}, malloc(views * sizeof(lam_pose))};
+        assert_non_null(g.poses);
+        for (int64_t view = 0; view < views; view++)
+            g.poses[view] = (lam_pose){{0, 1, 0}, .across = {1, 0, 0}, .up = {0, 0, 1}};
+        lam_op *project = by_hand_prepare(lam_ray_project_create(&g, 1), g.volume);
+        lam_op *adjoint = by_hand_prepare(lam_ray_adjoint_create(&g, 1), g.sinograms);
+        uint64_t noise = seed++;
+        float *x = signed_noise(g.volume, &noise);
+        for (int64_t i = 0; i < 2 * columns; i++)
+            x[i] = rintf(x[i] * 50);
+        float *ax = by_hand_run(&b, project, x, lam_box_of(g.sinograms), 1, &noise);
+        float *atax = by_hand_run(&b, adjoint, ax, lam_box_of(g.volume), 1, &noise);
+        for (int64_t i = 0; i < 2 * columns; i++)
+            assert_true(atax[i] == (float)views * (x[i % columns] + x[i % columns + columns]));
+        lam_op_destroy(project);
+        lam_op_destroy(adjoint);
+        free(atax);
+        free(ax);
+        free(x);
+        free(g.poses);
+    }
+    by_hand_close(&b);
+}
+
+/* ---- With the planner and the executor ---- */
+
+typedef lam_op *constructor(const lam_geometry *geometry, double scale);
+
+static void check_job(lam_context *context, by_hand *b, constructor *create, const lam_geometry *g,
+                      const int64_t size[3], uint64_t *seed)
+{
+    static const char *const workers[] = {"0", "0,1", "0,1,0"};
+    lam_op *op = by_hand_prepare(create(g, 0.5), size);
+    const lam_array input = trial_array(size, LAM_F32, seed);
+    float *whole = by_hand_run(b, op, input.data, lam_box_of(op->out.size), 1, seed);
+    trial_set(context, "memory", "%.0f", (double)by_hand_least_budget(op) * pow(6, random_unit(seed)));
+    trial_set(context, "devices", "%s", workers[random_bits(seed) % LAM_COUNT(workers)]);
+    const lam_array split = trial_run_ops(context, &(lam_op *){create(g, 0.5)}, 1, &input);
+    assert_true(memcmp(whole, split.data, trial_array_bytes(&split)) == 0);
+    lam_op_destroy(op);
+    free(split.data);
+    free(whole);
+    free(input.data);
+}
+
+static void budgets_and_workers_leave_the_bytes_alone(void **state)
+{
+    by_hand b = by_hand_open(*state);
+    lam_sim *sim = sim_create((sim_config){.devices = 2});
+    lam_context *context = trial_context(sim_backend(sim));
+    EACH_CASE(number, 12)
+    {
+        uint64_t seed = current_case = number;
+        lam_geometry g;
+        draw_geometry(&g, number, &seed);
+        check_job(context, &b, lam_ray_project_create, &g, g.volume, &seed);
+        check_job(context, &b, lam_ray_adjoint_create, &g, g.sinograms, &seed);
+        free(g.poses);
+    }
+    current_case = UINT64_MAX;
+    lam_context_destroy(context);
+    assert_null(sim_problem(sim));
+    sim_destroy(sim);
+    by_hand_close(&b);
+}
+
+/* A ray at height h over the axis has height h (1 + d / D) at depth d, and the depths reach the diagonal's.
+ */
+static void a_row_needs_only_the_planes_that_its_rays_cross(void **state)
+{
+    (void)state;
+    lam_geometry g = {true, {200, 200, 300}, {200, 400, 201}};
+    lay_views(&g, &(lam_orbit){500, 1000, {2, 2}, {99.5, 100}}, 0, &(uint64_t){0});
+    lam_op *op = by_hand_prepare(lam_ray_project_create(&g, 1), g.volume);
+    for (int64_t row = 0; row <= 200; row++) {
+        const lam_box need = op->type->need(op, lam_box_with(lam_box_of(g.sinograms), LAM_ROW, row, row + 1));
+        const double height = (double)row - 100, reach = fabs(height) * 100.5 * sqrt(2) / 500;
+        assert_true(fabs((double)need.lo[LAM_Z] - (149.5 + height - reach - 0.5)) < 0.6);
+        assert_true(fabs((double)need.hi[LAM_Z] - (149.5 + height + reach + 1.5)) < 0.6);
+    }
+    lam_op_destroy(op);
+    free(g.poses);
+}
+
 #define ON(backend, test)                                          \
     {                                                              \
 #test "_on_" backend, test, NULL, name_the_case, (backend) \
     }
 
+#define EVERYWHERE(test) ON("cpu", test), ON("opencl", test), ON("cuda", test)
+
 int main(void)
 {
     current_case = UINT64_MAX;
     const struct CMUnitTest tests[] = {
-        ON("cpu", the_pair_is_right_for_each_kind_of_scan),
-        ON("opencl", the_pair_is_right_for_each_kind_of_scan),
-        ON("cuda", the_pair_is_right_for_each_kind_of_scan),
+        EVERYWHERE(the_pair_is_right_for_each_kind_of_scan),
+        EVERYWHERE(ellipsoids_cast_their_analytic_shadows),
+        EVERYWHERE(width_and_views_have_no_limit),
+        ON("cpu", budgets_and_workers_leave_the_bytes_alone),
+        cmocka_unit_test(a_row_needs_only_the_planes_that_its_rays_cross),
     };
     if (getenv("LAMELLA_TEST_FILTER"))
         cmocka_set_test_filter(getenv("LAMELLA_TEST_FILTER"));

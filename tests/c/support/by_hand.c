@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "stream/chain.h"
+#include "stream/plan.h"
 #include "support/trial.h"
 
 by_hand by_hand_open(const char *backend)
@@ -32,6 +32,16 @@ lam_op *by_hand_prepare(lam_op *op, const int64_t size[3])
     assert_non_null(op);
     assert_ok(lam_op_prepare(op, &in, &err));
     return op;
+}
+
+int64_t by_hand_least_budget(const lam_op *op)
+{
+    lam_error err;
+    const lam_goal goal = {&op, 1, LAM_F32, LAM_F32, lam_box_of(op->out.size), {1, 1}};
+    const lam_budget budget = {&(lam_device_info){.runs_cpu_kernels = true}, .workers = 1};
+    int64_t least;
+    assert_ok(lam_plan_least_bytes(&goal, &budget, &least, &err));
+    return least;
 }
 
 static lam_span allocate(by_hand *b, lam_memory memory, int64_t bytes)

@@ -21,6 +21,9 @@ void by_hand_close(by_hand *b);
 /* Prepares an operation for floats of this size, or fails the test. Returns `op`. */
 lam_op *by_hand_prepare(lam_op *op, const int64_t size[3]);
 
+/* The smallest budget that a job of this one operation needs on the CPU. */
+int64_t by_hand_least_budget(const lam_op *op);
+
 /* `out` of the result as new packed floats, from one call for each part. `input` is the whole of it. */
 float *by_hand_run(by_hand *b, const lam_op *op, const float *input, lam_box out, int parts, uint64_t *seed);
 

@@ -29,16 +29,21 @@ typedef struct gatherer {
 
 static gatherer gatherer_for(const struct adjoint *adjoint, const lam_device_info *device)
 {
-    const lam_rays_kind kind = adjoint->rays.kind;
+    const int kind = adjoint->rays.kind;
+    int32_t row_bits = 0;
+    while (INT64_C(1) << row_bits < adjoint->rays.op.in.size[LAM_COLUMN])
+        row_bits++;
+    if (kind == RAY_FLAT && device->runs_cpu_kernels)
+        return (gatherer){lam_adjoint_pack_cpu, lam_adjoint_flat_cpu, {16, 16, 1}, row_bits};
     if (device->runs_cpu_kernels)
-        return (gatherer){kind == LAM_RAYS_SLICES ? lam_adjoint_pack_slices_cpu : lam_adjoint_pack_cpu,
-                          kind == LAM_RAYS_SLICES    ? lam_adjoint_slices_cpu
-                          : kind == LAM_RAYS_UPRIGHT ? lam_adjoint_upright_cpu
-                                                     : lam_adjoint_any_cpu,
-                          {ADJOINT_CPU_SIDE, ADJOINT_CPU_SIDE, kind == LAM_RAYS_ANY ? 1 : RAY_BRICK}};
+        return (gatherer){kind == RAY_SLICES ? lam_adjoint_pack_slices_cpu : lam_adjoint_pack_cpu,
+                          kind == RAY_SLICES    ? lam_adjoint_slices_cpu
+                          : kind == RAY_UPRIGHT ? lam_adjoint_upright_cpu
+                                                : lam_adjoint_any_cpu,
+                          {ADJOINT_CPU_SIDE, ADJOINT_CPU_SIDE, kind == RAY_ANY ? 1 : RAY_BRICK}};
     const lam_module *module = &lam_module_ray_adjoint;
     const lam_kernel pack = {"lam_adjoint_pack", module, RAY_PACK_THREADS};
-    if (kind == LAM_RAYS_SLICES)
+    if (kind == RAY_SLICES)
         return (gatherer){{"lam_adjoint_pack_slices", module, RAY_PACK_THREADS},
                           {"lam_adjoint_slices", module, 256},
                           {16, 8, RAY_BRICK}};
@@ -46,7 +51,9 @@ static gatherer gatherer_for(const struct adjoint *adjoint, const lam_device_inf
     int wx = 8, wy = 4, run = 16, bits = 3;
     if (getenv("LAMELLA_TUNE_ADJOINT"))
         sscanf(getenv("LAMELLA_TUNE_ADJOINT"), "%d,%d,%d,%d", &wx, &wy, &run, &bits);
-    if (kind == LAM_RAYS_ANY)
+    if (kind == RAY_FLAT)
+        return (gatherer){pack, {"lam_adjoint_flat", module, 256}, {16, 16, 1}, row_bits};
+    if (kind == RAY_ANY)
         return (gatherer){pack, {"lam_adjoint_any", module, 256}, {16, 16, 1}, bits};
     snprintf(name, sizeof name, "lam_adjoint_upright_%d_%d_%d_%d", wx, wy, run, bits);
     return (gatherer){pack, {name, module, 256}, {2 * wx, 4 * wy, run * 32 / wx / wy}, bits};
@@ -70,7 +77,7 @@ static lam_status adjoint_prepare(lam_op *op, lam_error *err)
                                err));
     lam_rays_find_reach(&adjoint->rays);
     op->max_parts = adjoint->footprint.groups;
-    op->plane_grain = adjoint->rays.kind == LAM_RAYS_ANY ? 1 : RAY_BRICK;
+    op->plane_grain = adjoint->rays.kind == RAY_ANY || adjoint->rays.kind == RAY_FLAT ? 1 : RAY_BRICK;
     return LAM_OK;
 }
 
@@ -86,7 +93,7 @@ static void adjoint_divide(lam_op *part, int index, int count)
 
 static bool is_slices(const struct adjoint *adjoint)
 {
-    return adjoint->rays.kind == LAM_RAYS_SLICES;
+    return adjoint->rays.kind == RAY_SLICES;
 }
 
 /* Of one packed view with so many rows, or of one brick of it. */
@@ -121,7 +128,7 @@ static int64_t adjoint_scratch(const lam_op *op, const lam_march *march, const l
 
 static double adjoint_cost(const lam_op *op, const lam_march *march, const lam_device_info *device)
 {
-    static const double per_update[2][3] = {{60, 15, 1.5}, {10, 4, 0.8}};
+    static const double per_update[2][RAY_KINDS] = {{100, 30, 3, 15}, {10, 4, 0.8, 4}};
     const struct adjoint *adjoint = (const struct adjoint *)op;
     const double views = (double)lam_box_extent(march->in, LAM_VIEW);
     const double calls = (double)lam_div_up(lam_box_extent(march->out, LAM_Z), march->stride);

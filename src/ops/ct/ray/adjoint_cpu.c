@@ -26,7 +26,8 @@ LAM_INLINE void pack_block(const lam_block *block)
                 values[i] = adjoint_packed(p, rays, first + i, row, from[i]);
         }
         for (int32_t i = 0; i < count; i++)
-            to[adjoint_offset(p, first + i - p->centre.column, row - p->centre.row, 0)] = values[i];
+            to[adjoint_offset(p, first + i - p->centre.column, row - p->centre.row, p->strip_bits)] =
+                values[i];
     }
 }
 
@@ -217,6 +218,52 @@ LAM_INLINE void any_block(const lam_block *block)
     store_tile(block, t);
 }
 
+/* ---- Flat scans: a lane has a voxel of a row, and a view is one strip ---- */
+
+LAM_INLINE void add_flat(float *restrict sums, const adjoint_params *p, const float *line,
+                         const ray_view *view, ray_vector at, int32_t count)
+{
+    float x[SIDE], first[SIDE], last[SIDE];
+    int32_t most = 0;
+    for (int i = 0; i < SIDE; i++) {
+        x[i] = at.x + (float)(i < count ? i : count - 1);
+        const adjoint_range columns = adjoint_upright_columns(p, view, x[i], at.y);
+        first[i] = columns.first <= columns.last ? columns.first : 0.0F;
+        last[i] = columns.first <= columns.last ? columns.last : -1.0F;
+        const int32_t wide = (int32_t)(last[i] - first[i]) + 1;
+        most = wide > most ? wide : most;
+    }
+    for (int32_t c = 0; c < most; c += 2) {
+        uint32_t offsets[SIDE];
+        float values[2][SIDE];
+        for (int i = 0; i < SIDE; i++)
+            offsets[i] =
+                first[i] + (float)c <= last[i] ? adjoint_integer(first[i]) + c + p->centre.column : 0;
+        pairs_gather(values[0], values[1], line, offsets, SIDE);
+        for (int k = 0; k < 2 && c + k < most; k++)
+            for (int i = 0; i < SIDE; i++) {
+                const float column = first[i] + (float)(c + k),
+                            weight = adjoint_flat_weight(view, (ray_vector){x[i], at.y}, column);
+                const uint32_t counts = -(uint32_t)(column <= last[i]);
+                sums[i] += lam_bits_float(lam_float_bits(weight * values[k][i]) & counts);
+            }
+    }
+}
+
+LAM_INLINE void flat_block(const lam_block *block)
+{
+    const adjoint_params p = *(const adjoint_params *)block->params;
+    tile *t = load_tile(block, 1);
+    const float *line =
+        (const float *)block->spans[0] + adjoint_offset(&p, -p.centre.column, 0, p.strip_bits);
+    for (int32_t index = p.held.y0; index < p.held.y1; index++, line += p.view_floats) {
+        const ray_view view = ((const ray_view *)block->spans[1])[index];
+        for (int32_t y = 0; y < t->height; y++)
+            add_flat(sums_at(t, 0, y), &p, line, &view, adjoint_voxel(&p, t->x0, t->y0 + y, 0), t->width);
+    }
+    store_tile(block, t);
+}
+
 /* ---- Upright scans and slices: a lane has a plane ---- */
 
 LAM_INLINE void add_taps(float *restrict sums, const adjoint_params *p, const float *line, adjoint_comb comb,
@@ -312,6 +359,7 @@ LAM_INLINE void slices_block(const lam_block *block)
 LAM_CPU_KERNEL(pack_block)
 LAM_CPU_KERNEL(pack_slices_block)
 LAM_CPU_KERNEL(any_block)
+LAM_CPU_KERNEL(flat_block)
 LAM_CPU_KERNEL(upright_block)
 LAM_CPU_KERNEL(slices_block)
 
@@ -320,6 +368,8 @@ const lam_kernel lam_adjoint_pack_slices_cpu = {"lam_adjoint_pack_slices",
                                                 .cpu = LAM_CPU_VARIANTS(pack_slices_block)};
 const lam_kernel lam_adjoint_any_cpu = {"lam_adjoint_any", .shared_bytes = sizeof(tile),
                                         .cpu = LAM_CPU_VARIANTS(any_block)};
+const lam_kernel lam_adjoint_flat_cpu = {"lam_adjoint_flat", .shared_bytes = sizeof(tile),
+                                         .cpu = LAM_CPU_VARIANTS(flat_block)};
 const lam_kernel lam_adjoint_upright_cpu = {"lam_adjoint_upright", .shared_bytes = sizeof(tile),
                                             .cpu = LAM_CPU_VARIANTS(upright_block)};
 const lam_kernel lam_adjoint_slices_cpu = {"lam_adjoint_slices", .shared_bytes = sizeof(tile),

@@ -194,7 +194,21 @@ LAM_INLINE adjoint_range adjoint_upright_columns(const adjoint_params *p, const 
     const float column = lam_fma(m[1], y, lam_fma(m[0], x, m[3])) * ray_inverse(w);
     const float radius =
         lam_fmax(ray_abs(lam_fma(-column, depth[0], m[0])), ray_abs(lam_fma(-column, depth[1], m[1])));
-    return adjoint_columns(p, column, radius * ray_inverse(w - view->slack));
+    return adjoint_columns(p, column, radius * ray_inverse(lam_fmax(w - view->slack, 1e-20F)));
+}
+
+/* The rays of a column as seen from above, and the way from their point to a voxel. */
+typedef struct adjoint_track {
+    float way_x, way_y, to_x, to_y;
+} adjoint_track;
+
+LAM_INLINE adjoint_track adjoint_track_of(const ray_view *view, ray_vector at, float column)
+{
+    const adjoint_track track = {lam_fma(column, view->way[0].per_column, view->way[0].origin),
+                                 lam_fma(column, view->way[1].per_column, view->way[1].origin),
+                                 at.x - lam_fma(column, view->point[0].per_column, view->point[0].origin),
+                                 at.y - lam_fma(column, view->point[1].per_column, view->point[1].origin)};
+    return track;
 }
 
 /* The rays of one column, where they cross the plane of a run of voxels. */
@@ -206,14 +220,12 @@ typedef struct adjoint_comb {
 
 LAM_INLINE adjoint_comb adjoint_comb_of(const ray_view *view, ray_vector at, float column)
 {
-    const float way_x = lam_fma(column, view->way[0].per_column, view->way[0].origin);
-    const float way_y = lam_fma(column, view->way[1].per_column, view->way[1].origin);
-    const float to_x = at.x - lam_fma(column, view->point[0].per_column, view->point[0].origin);
-    const float to_y = at.y - lam_fma(column, view->point[1].per_column, view->point[1].origin);
-    const bool is_along_x = ray_abs(way_x) > ray_abs(way_y);
-    const float along = is_along_x ? way_x : way_y;
-    const float travel = (is_along_x ? to_x : to_y) * ray_inverse(along);
-    const float aside = lam_fma(travel, is_along_x ? way_y : way_x, is_along_x ? -to_y : -to_x);
+    const adjoint_track track = adjoint_track_of(view, at, column);
+    const bool is_along_x = ray_abs(track.way_x) > ray_abs(track.way_y);
+    const float along = is_along_x ? track.way_x : track.way_y;
+    const float travel = (is_along_x ? track.to_x : track.to_y) * ray_inverse(along);
+    const float aside =
+        lam_fma(travel, is_along_x ? track.way_y : track.way_x, is_along_x ? -track.to_y : -track.to_x);
     const float height = lam_fma(travel, lam_fma(column, view->way[2].per_column, view->way[2].origin),
                                  lam_fma(column, view->point[2].per_column, view->point[2].origin));
     const float pitch = lam_fma(travel, view->way[2].per_row, view->point[2].per_row);
@@ -263,6 +275,15 @@ LAM_INLINE uint32_t adjoint_comb_row(const adjoint_params *p, ray_cell cell, int
     const uint32_t row = cell.bits + (tap + p->centre.row - p->held.z0 + ADJOINT_RIM - RAY_MAGIC_BITS);
     const uint32_t zeros = p->held.z1 - p->held.z0 + ADJOINT_RIM;
     return row < zeros ? row : zeros;
+}
+
+/* ---- Flat scans: as upright ones, with no rows to choose among ---- */
+
+LAM_INLINE float adjoint_flat_weight(const ray_view *view, ray_vector at, float column)
+{
+    const adjoint_track track = adjoint_track_of(view, at, column);
+    const float along = lam_fmax(ray_abs(track.way_x), ray_abs(track.way_y));
+    return along * ray_ramp(along - ray_abs(lam_fma(track.to_x, track.way_y, -track.to_y * track.way_x)));
 }
 
 /* ---- Slices: a view is a line of pixels, and every voxel meets as many of them ---- */

@@ -120,7 +120,12 @@ static const lam_kernel pack_gpu = {"lam_project_pack", &lam_module_ray_project,
 
 static bool is_slices(const struct project *project)
 {
-    return project->rays.kind == LAM_RAYS_SLICES;
+    return project->rays.kind == RAY_SLICES;
+}
+
+static bool is_flat(const struct project *project)
+{
+    return project->rays.kind == RAY_FLAT;
 }
 
 static const lam_kernel *packer_for(const lam_device_info *device)
@@ -145,13 +150,19 @@ typedef struct tracer {
 static tracer tracer_for(const struct project *project, const lam_device_info *device)
 {
     if (device->runs_cpu_kernels)
-        return (tracer){is_slices(project) ? lam_project_slices_cpu : lam_project_rays_cpu, PROJECT_CPU_BITS,
-                        2};
+        return (tracer){is_slices(project) ? lam_project_slices_cpu
+                        : is_flat(project) ? lam_project_flat_cpu
+                                           : lam_project_rays_cpu,
+                        PROJECT_CPU_BITS, 2};
     static _Thread_local char name[64];
     int threads = 256, run = 4, view_bits = 1;
     if (getenv("LAMELLA_TUNE_PROJECT"))
         sscanf(getenv("LAMELLA_TUNE_PROJECT"), "%d,%d,%d", &threads, &run, &view_bits);
-    snprintf(name, sizeof name, "lam_project_%s_%d_%d", is_slices(project) ? "slices" : "rays", threads, run);
+    snprintf(name, sizeof name, "lam_project_%s_%d_%d",
+             is_slices(project) ? "slices"
+             : is_flat(project) ? "flat"
+                                : "rays",
+             threads, run);
     return (tracer){{name, &lam_module_ray_project, threads},
                     bits_for(threads, 10) + (is_slices(project) ? 2 : 0),
                     view_bits};
@@ -192,7 +203,7 @@ static int64_t lay_out(project_params *p, const struct project *project, int64_t
 {
     p->width = (int32_t)project->rays.op.in.size[LAM_X] + 2;
     p->height = (int32_t)(project->y1 + 1 - project->y0);
-    p->pitch = (int32_t)(is_slices(project) ? RAY_BRICK : lam_round_up(depth + 2, 4));
+    p->pitch = (int32_t)(is_slices(project) ? RAY_BRICK : is_flat(project) ? 1 : lam_round_up(depth + 2, 4));
     p->brick_floats = (int32_t)(is_slices(project) ? (int64_t)p->width * p->height * RAY_BRICK : RAY_BRICK);
     return lam_div_up(is_slices(project) ? rows : p->pitch, RAY_BRICK);
 }
@@ -204,7 +215,10 @@ static int64_t project_scratch(const lam_op *op, const lam_march *march, const l
     project_params p;
     const int64_t bricks = lay_out(&p, project, lam_min(march->stride, lam_box_extent(march->out, LAM_ROW)),
                                    lam_rays_depth(&project->rays, march));
-    const int64_t floats = (int64_t)p.width * p.height * p.pitch * (is_slices(project) ? bricks : 1);
+    const int64_t floats = (int64_t)p.width * p.height * p.pitch *
+                           (is_slices(project) ? bricks
+                            : is_flat(project) ? 2
+                                               : 1);
     return floats > LAM_RAYS_MAX_FLOATS ? LAM_RAYS_TOO_BIG : floats * (int64_t)sizeof(float);
 }
 
@@ -233,7 +247,7 @@ static int64_t lay_blocks(project_params *p, tracer t, int64_t first, int64_t en
     const int64_t columns = p->sums.out.x1 - p->sums.out.x0, rows = p->sums.out.z1 - p->sums.out.z0;
     p->first_view = (int32_t)first;
     p->end_view = (int32_t)end;
-    p->row_bits = bits_for(p->is_slices ? RAY_BRICK : rows, bits_for(RAY_BRICK, t.ray_bits));
+    p->row_bits = bits_for(p->kind == RAY_SLICES ? RAY_BRICK : rows, bits_for(RAY_BRICK, t.ray_bits));
     p->column_bits = bits_for(columns, t.ray_bits - p->row_bits - bits_for(end - first, t.view_bits));
     p->view_bits = t.ray_bits - p->row_bits - p->column_bits;
     p->column_blocks = (int32_t)lam_div_up(columns, 1 << p->column_bits);
@@ -249,11 +263,11 @@ static lam_status project_run(const lam_op *op, const lam_call *call, lam_error 
     project_params p = {
         .centre = project->rays.centre,
         .levels = project->rays.levels,
-        .is_slices = is_slices(project),
+        .kind = project->rays.kind,
         .input = call->input.view,
         .held = lam_region_of(slab(project, z)),
-        .cells =
-            lam_region_of((lam_box){{-1, project->y0, z.lo - 1}, {op->in.size[LAM_X], project->y1, z.hi}}),
+        .cells = lam_region_of((lam_box){{-1, project->y0, is_flat(project) ? 0 : z.lo - 1},
+                                         {op->in.size[LAM_X], project->y1, z.hi}}),
         .sums = lam_rays_sums(call),
         .is_last = project->y1 == op->in.size[LAM_Y],
         .scale = (float)project->rays.scale,

@@ -15,10 +15,15 @@ LAM_INLINE void pack_block(const lam_block *block)
     const int32_t x1 = (int32_t)lam_min(x0 + RAY_PACK_WIDTH, p->width);
     float *to = (float *)block->spans[1] + brick * p->brick_floats + (int64_t)y * p->width * p->pitch;
 
-    for (int32_t z = 0; z < RAY_BRICK && (p->is_slices || first + z < p->pitch); z++) {
+    for (int32_t z = 0; z < RAY_BRICK && (p->kind == RAY_SLICES || first + z < p->pitch); z++) {
         const project_row row = project_row_of(p, p->cells.y0 + y, first + z);
-        for (int32_t x = x0; x < x1; x++)
-            to[x * p->pitch + z] = project_packed(p, block->spans[0], row, p->cells.x0 + x);
+        for (int32_t x = x0; x < x1; x++) {
+            const float value = project_packed(p, block->spans[0], row, p->cells.x0 + x);
+            if (p->kind == RAY_FLAT)
+                project_pack_flat(p, block->spans[1], x, y, value);
+            else
+                to[x * p->pitch + z] = value;
+        }
     }
 }
 
@@ -53,16 +58,17 @@ LAM_INLINE void set_lane(bundle *b, int lane, const project_path *path)
     }
 }
 
-LAM_INLINE void add_step(bundle *restrict b, const float *restrict packed, int32_t step)
+LAM_INLINE void add_step(bundle *restrict b, const float *restrict packed, int32_t step, bool is_flat)
 {
     uint32_t offsets[2][LANES], is_on[LANES];
     float fractions[2][LANES], near[2][LANES], far[2][LANES];
     for (int lane = 0; lane < LANES; lane++) {
-        const project_path path = {{b->at[0][lane], b->at[1][lane]},
-                                   {b->slope[0][lane], b->slope[1][lane]},
-                                   .origin = b->origin[lane],
-                                   .stride = b->stride[lane],
-                                   .minor_stride = {b->minor_stride[0][lane], b->minor_stride[1][lane]}};
+        const project_path path = {
+            {b->at[0][lane], b->at[1][lane]},
+            {b->slope[0][lane], b->slope[1][lane]},
+            .origin = b->origin[lane],
+            .stride = b->stride[lane],
+            .minor_stride = {is_flat ? 1 : b->minor_stride[0][lane], is_flat ? 0 : b->minor_stride[1][lane]}};
         const project_spot spot = project_spot_of(&path, step, (float)step);
         is_on[lane] = -(uint32_t)((step >= b->first[lane]) & (step < b->end[lane]));
         offsets[0][lane] = spot.offset & is_on[lane];
@@ -71,24 +77,26 @@ LAM_INLINE void add_step(bundle *restrict b, const float *restrict packed, int32
         fractions[1][lane] = spot.fraction[1];
     }
     pairs_gather(near[0], near[1], packed, offsets[0], LANES);
-    pairs_gather(far[0], far[1], packed, offsets[1], LANES);
-    for (int lane = 0; b->has_steep && lane < LANES; lane++) {
+    if (!is_flat)
+        pairs_gather(far[0], far[1], packed, offsets[1], LANES);
+    for (int lane = 0; !is_flat && b->has_steep && lane < LANES; lane++) {
         near[1][lane] = packed[offsets[0][lane] + b->minor_stride[1][lane]];
         far[1][lane] = packed[offsets[1][lane] + b->minor_stride[1][lane]];
     }
     for (int lane = 0; lane < LANES; lane++) {
         const project_spot spot = {.fraction = {fractions[0][lane], fractions[1][lane]}};
-        const float sum =
-            project_add_square(b->sum[lane], spot, near[0][lane], near[1][lane], far[0][lane], far[1][lane]);
+        const float sum = is_flat ? project_add_pair(b->sum[lane], spot, near[0][lane], near[1][lane])
+                                  : project_add_square(b->sum[lane], spot, near[0][lane], near[1][lane],
+                                                       far[0][lane], far[1][lane]);
         b->sum[lane] = lam_bits_float((lam_float_bits(sum) & is_on[lane]) |
                                       (lam_float_bits(b->sum[lane]) & ~is_on[lane]));
     }
 }
 
 /* All of a block's rays take a few steps before any takes more, so that they share the cache. */
-#define RUN 4
+#define RUN 8
 
-LAM_INLINE void rays_block(const lam_block *block)
+LAM_INLINE void trace_block(const lam_block *block, int32_t kind)
 {
     const project_params *p = block->params;
     const ray_view *views = block->spans[1];
@@ -101,7 +109,7 @@ LAM_INLINE void rays_block(const lam_block *block)
         const project_pixel at = project_pixel_of(p, (uint32_t)block->index, i);
         if (!project_has_pixel(p, at))
             continue;
-        const project_path path = project_path_of(p, &views[at.view], at.column, at.row, false);
+        const project_path path = project_path_of(p, &views[at.view], at.column, at.row, kind);
         set_lane(b, i % LANES, &path);
         b->sum[i % LANES] =
             ray_load_sum(&p->sums, block->spans[2], block->spans[3], at.column, at.view, at.row);
@@ -112,7 +120,7 @@ LAM_INLINE void rays_block(const lam_block *block)
     for (int32_t run = first; run < end; run += RUN)
         for (bundle *b = bundles; b < bundles + RAYS / LANES; b++)
             for (int64_t step = lam_max(run, b->any_first); step < lam_min(run + RUN, b->any_end); step++)
-                add_step(b, block->spans[0], (int32_t)step);
+                add_step(b, block->spans[0], (int32_t)step, kind == RAY_FLAT);
 
     for (int i = 0; i < RAYS; i++) {
         const project_pixel at = project_pixel_of(p, (uint32_t)block->index, i);
@@ -121,6 +129,16 @@ LAM_INLINE void rays_block(const lam_block *block)
             ray_store_sum(&p->sums, block->spans[2], at.column, at.view, at.row,
                           b->sum[i % LANES] * b->factor[i % LANES]);
     }
+}
+
+LAM_INLINE void rays_block(const lam_block *block)
+{
+    trace_block(block, RAY_ANY);
+}
+
+LAM_INLINE void flat_block(const lam_block *block)
+{
+    trace_block(block, RAY_FLAT);
 }
 
 /* ---- Slices: a lane has a row ---- */
@@ -165,7 +183,7 @@ LAM_INLINE void slices_block(const lam_block *block)
         if (!project_has_pixel(p, at))
             continue;
         last->at = at;
-        last->path = project_path_of(p, &views[at.view], at.column, at.row, true);
+        last->path = project_path_of(p, &views[at.view], at.column, at.row, RAY_SLICES);
         for (int row = 0; row < RAY_BRICK; row++)
             last->sums[row] =
                 ray_load_sum(&p->sums, block->spans[2], block->spans[3], at.column, at.view, at.row + row);
@@ -187,11 +205,14 @@ LAM_INLINE void slices_block(const lam_block *block)
 
 LAM_CPU_KERNEL(pack_block)
 LAM_CPU_KERNEL(rays_block)
+LAM_CPU_KERNEL(flat_block)
 LAM_CPU_KERNEL(slices_block)
 
 const lam_kernel lam_project_pack_cpu = {"lam_project_pack", .cpu = LAM_CPU_VARIANTS(pack_block)};
 const lam_kernel lam_project_rays_cpu = {"lam_project_rays", .shared_bytes = RAYS / LANES * sizeof(bundle),
                                          .cpu = LAM_CPU_VARIANTS(rays_block)};
+const lam_kernel lam_project_flat_cpu = {"lam_project_flat", .shared_bytes = RAYS / LANES * sizeof(bundle),
+                                         .cpu = LAM_CPU_VARIANTS(flat_block)};
 const lam_kernel lam_project_slices_cpu = {"lam_project_slices",
                                            .shared_bytes = RAYS / RAY_BRICK * sizeof(sheet),
                                            .cpu = LAM_CPU_VARIANTS(slices_block)};

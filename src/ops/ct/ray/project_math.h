@@ -2,7 +2,8 @@
  *
  * A call first packs the voxels that it needs, with z innermost and a rim of zeros. The rays of neighbouring
  * rows then read neighbouring words, whether they run along x or along y, and never test for an edge. For
- * slices (see rays.h) the packing also interpolates along z, so that plane i of a brick serves row i. */
+ * slices the packing also interpolates along z, so that plane i of a brick serves row i. A flat volume is
+ * packed twice instead, by rows and by columns. */
 #ifndef LAM_OPS_CT_RAY_PROJECT_MATH_H
 #define LAM_OPS_CT_RAY_PROJECT_MATH_H
 
@@ -12,7 +13,7 @@
 typedef struct project_params {
     ray_centres centre;
     ray_levels levels;
-    int32_t is_slices;
+    int32_t kind;
 
     lam_view input;
     lam_region held;  /* the voxels that may be read */
@@ -40,7 +41,7 @@ LAM_INLINE project_row project_row_of(const project_params *p, int32_t y, int32_
 {
     int32_t z = p->cells.z0 + plane;
     project_row row = {{-1, -1}, 0.0F};
-    if (p->is_slices) {
+    if (p->kind == RAY_SLICES) {
         const float height =
             lam_fma((float)(p->sums.out.z0 + plane - p->centre.row), p->levels.pitch, p->levels.origin);
         const ray_cell cell = ray_cell_of(lam_fmax(lam_fmin(height, RAY_MAX_SIZE), -RAY_MAX_SIZE));
@@ -65,6 +66,12 @@ LAM_INLINE float project_packed(const project_params *p, RAY_GLOBAL const float 
                     row.offsets[1] < 0 ? 0.0F : input[row.offsets[1] + x], row.fraction);
 }
 
+LAM_INLINE void project_pack_flat(const project_params *p, RAY_GLOBAL float *packed, int32_t x, int32_t y,
+                                  float value)
+{
+    packed[y * p->width + x] = packed[(p->width + x) * p->height + y] = value;
+}
+
 /* ---- Rays ---- */
 
 /* At step t a ray is at plane t or -t of its main axis, whichever makes y rise. Parts are slabs of y, and so
@@ -76,13 +83,22 @@ typedef struct project_path {
     float factor;                             /* for the sum */
 } project_path;
 
+LAM_INLINE bool project_has_crossed(float at, float slope, int32_t bound, int32_t step)
+{
+    return (lam_fma((float)step, slope, at) >= (float)bound) == (slope >= 0.0F);
+}
+
 /* The first step from `lo` to `hi` at which the ray has crossed `bound`. A search is exact, so that a step
  * falls to one part alone and never strays from what is packed. */
 LAM_INLINE int32_t project_crossing(float at, float slope, int32_t bound, int32_t lo, int32_t hi)
 {
+    if (lo >= hi || project_has_crossed(at, slope, bound, lo))
+        return lo;
+    if (!project_has_crossed(at, slope, bound, hi - 1))
+        return hi;
     while (lo < hi) {
         const int32_t step = lo + (int32_t)((uint32_t)(hi - lo) / 2);
-        const bool has_crossed = (lam_fma((float)step, slope, at) >= (float)bound) == (slope >= 0.0F);
+        const bool has_crossed = project_has_crossed(at, slope, bound, step);
         hi = has_crossed ? step : hi;
         lo = has_crossed ? lo : step + 1;
     }
@@ -97,11 +113,12 @@ LAM_INLINE void project_clip(project_path *path, int minor, int32_t lo, int32_t 
 }
 
 LAM_INLINE project_path project_path_of(const project_params *p, const ray_view *view, int32_t column,
-                                        int32_t row, bool is_slices)
+                                        int32_t row, int32_t kind)
 {
     const float c = (float)(column - p->centre.column), r = (float)(row - p->centre.row);
     const ray_vector direction = ray_vector_at(view->way, c, r);
-    const int32_t axis = ray_main_axis(direction) & (is_slices ? 1 : 3);
+    const bool is_level = kind == RAY_SLICES || kind == RAY_FLAT;
+    const int32_t axis = ray_main_axis(direction) & (is_level ? 1 : 3);
     const ray_parts way = ray_parts_of(direction, axis);
     const ray_parts point = ray_parts_of(ray_vector_at(view->point, c, r), axis);
     const bool is_reversed = (way.along < 0.0F) != (direction.y < 0.0F);
@@ -122,15 +139,17 @@ LAM_INLINE project_path project_path_of(const project_params *p, const ray_view 
     path.first = is_reversed ? 1 - hi : lo;
     path.end = is_reversed ? 1 - lo : hi;
     project_clip(&path, 0, axis == 0 ? y0 : x0, axis == 0 ? y1 : x1);
-    if (!is_slices)
+    if (!is_level)
         project_clip(&path, 1, axis == 2 ? y0 : z0, axis == 2 ? y1 : z1);
 
-    const uint32_t per_x = p->pitch, per_y = per_x * p->width, per_z = is_slices ? 0 : 1;
+    const bool is_by_columns = kind == RAY_FLAT && axis == 0;
+    const uint32_t per_x = is_by_columns ? p->height : p->pitch, per_y = is_by_columns ? 1 : per_x * p->width,
+                   per_z = is_level ? 0 : 1;
     const uint32_t stride = axis == 0 ? per_x : axis == 1 ? per_y : per_z;
     path.stride = is_reversed ? -stride : stride;
-    path.minor_stride[0] = axis == 0 ? per_y : per_x;
+    path.minor_stride[0] = kind == RAY_FLAT ? 1 : axis == 0 ? per_y : per_x;
     path.minor_stride[1] = axis == 2 ? per_y : per_z;
-    path.origin = -(x0 * per_x + y0 * per_y + z0 * per_z) -
+    path.origin = (is_by_columns ? p->width * p->height : 0) - (x0 * per_x + y0 * per_y + z0 * per_z) -
                   RAY_MAGIC_BITS * (path.minor_stride[0] + path.minor_stride[1]);
     return path;
 }

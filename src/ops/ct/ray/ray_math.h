@@ -49,6 +49,15 @@ LAM_INLINE float ray_inverse(float x)
 #define RAY_PACK_THREADS 256
 #define RAY_PACK_WIDTH (RAY_PACK_THREADS * 4 / RAY_BRICK) /* a thread makes four planes of one column */
 
+/* Kernels that know more are quicker. They round differently, so the geometry alone chooses among them. */
+enum {
+    RAY_ANY,
+    RAY_UPRIGHT, /* the rays of a column lie above one another, and none has z as its main axis */
+    RAY_SLICES,  /* they are also parallel and level, and each row has the same height in every view */
+    RAY_FLAT,    /* there is one plane, and one row of rays in it */
+    RAY_KINDS
+};
+
 /* Something that varies linearly over the detector. */
 typedef struct ray_field {
     float origin, per_column, per_row;

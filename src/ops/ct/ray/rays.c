@@ -130,18 +130,24 @@ static bool is_level(const ray_view *view, ray_levels levels)
            z.origin == levels.origin && z.per_row == levels.pitch;
 }
 
-static lam_rays_kind kind_of(const lam_rays *rays)
+static bool is_flat(const ray_view *view)
+{
+    const ray_field z = view->point[LAM_Z], rise = view->way[LAM_Z];
+    return z.origin == 0 && z.per_column == 0 && rise.origin == 0 && rise.per_column == 0;
+}
+
+static int kind_of(const lam_rays *rays)
 {
     const lam_geometry *geometry = rays->geometry;
-    if (lam_min(geometry->volume[LAM_Z], geometry->sinograms[LAM_ROW]) < FEW_PLANES)
-        return LAM_RAYS_ANY;
-    bool are_level = true;
-    for (int64_t view = 0; view < geometry->sinograms[LAM_VIEW]; view++) {
-        if (!is_upright(&rays->views[view], rays))
-            return LAM_RAYS_ANY;
-        are_level = are_level && is_level(&rays->views[view], rays->levels);
+    const int64_t planes = geometry->volume[LAM_Z], rows = geometry->sinograms[LAM_ROW];
+    bool are_flat = planes == 1 && rows == 1, are_upright = lam_min(planes, rows) >= FEW_PLANES,
+         are_level = true;
+    for (const ray_view *view = rays->views; view < rays->views + geometry->sinograms[LAM_VIEW]; view++) {
+        are_flat = are_flat && is_flat(view);
+        are_upright = are_upright && is_upright(view, rays);
+        are_level = are_level && is_level(view, rays->levels);
     }
-    return are_level ? LAM_RAYS_SLICES : LAM_RAYS_UPRIGHT;
+    return are_flat ? RAY_FLAT : !are_upright ? RAY_ANY : are_level ? RAY_SLICES : RAY_UPRIGHT;
 }
 
 /* ---- The operations ---- */
@@ -182,6 +188,7 @@ lam_status lam_rays_prepare(lam_rays *rays, const int64_t in[3], const int64_t o
         (lam_table){(const float *)rays->views, {2, {sizeof(ray_view) / sizeof(float), views, 1}}};
     rays->levels = (ray_levels){rays->views->point[LAM_Z].origin, rays->views->point[LAM_Z].per_row};
     rays->kind = kind_of(rays);
+    rays->op.varies = true;
     return LAM_OK;
 }
 

@@ -6,20 +6,13 @@
 #include "ops/ct/ray/ray_math.h"
 #include "stream/op.h"
 
-/* Kernels that know more are quicker. They round differently, so the geometry alone chooses among them. */
-typedef enum lam_rays_kind {
-    LAM_RAYS_ANY,
-    LAM_RAYS_UPRIGHT, /* the rays of a column lie above one another, and are less steep than 45 degrees */
-    LAM_RAYS_SLICES,  /* also parallel and level, and each row is at the same height in every view */
-} lam_rays_kind;
-
 /* The start of both operations' structs. */
 typedef struct lam_rays {
     lam_op op;
     const lam_geometry *geometry;
     double scale;
     ray_view *views; /* also op.table */
-    lam_rays_kind kind;
+    int kind;
     ray_centres centre;
     ray_levels levels; /* of slices */
     int64_t reach;     /* the most input planes that one output plane needs */

@@ -1,6 +1,7 @@
-/* Times denoising from one pageable, touched array to another, with the device open, under each budget.
+/* Times a step from one pageable, touched array to another of the same size, with the device open, under each
+ * budget.
  *
- *     arrays BACKEND X,Y,Z BUDGET... */
+ *     arrays BACKEND X,Y,Z BUDGET[,BUDGET]... STEP [OPTION[=VALUE]]... */
 #include <inttypes.h>
 
 #include "common.h"
@@ -29,8 +30,8 @@ static void fill_array(lam_array *array)
 
 int main(int argc, char **argv)
 {
-    lam_error err = {.message = "usage: arrays BACKEND X,Y,Z BUDGET..."};
-    MUST(argc >= 4 ? LAM_OK : LAM_ERR_USAGE);
+    lam_error err = {.message = "usage: arrays BACKEND X,Y,Z BUDGET[,BUDGET]... STEP [OPTION[=VALUE]]..."};
+    MUST(argc >= 5 ? LAM_OK : LAM_ERR_USAGE);
     lam_array in = {sizeof in, .dtype = LAM_F32};
     parse_size(argv[2], in.size);
     const int64_t bytes = lam_box_voxels(lam_box_of(in.size)) * (int64_t)sizeof(float);
@@ -47,11 +48,14 @@ int main(int argc, char **argv)
     MUST(lam_job_create(context, &job, &err));
     MUST(lam_job_read_array(job, &in, &err));
     MUST(lam_job_write_array(job, &out, &err));
-    MUST(lam_job_add(job, "denoise", &step, &err));
-    MUST(lam_step_set_number(step, "weight", 1.0 / 15, &err));
+    MUST(lam_job_add(job, argv[4], &step, &err));
+    for (int i = 5; i < argc; i++) {
+        const char *name = strsep(&argv[i], "=");
+        MUST(lam_step_set(step, name, argv[i], &err));
+    }
 
-    for (int i = 3; i < argc; i++) {
-        MUST(lam_context_set(context, "memory", argv[i], &err));
+    for (const char *budget; (budget = strsep(&argv[3], ","));) {
+        MUST(lam_context_set(context, "memory", budget, &err));
         fill_array(&out);
         double seconds[REPEATS];
         for (int k = -1; k < REPEATS; k++) { /* the first opens the device */
@@ -60,7 +64,7 @@ int main(int argc, char **argv)
             seconds[lam_max(k, 0)] = lam_host_seconds() - start;
         }
         printf("{\"budget\": \"%s\", \"seconds\": %.6f, \"checksum\": \"%016" PRIx64 "\", \"report\": %s}\n",
-               argv[i], median(seconds), checksum(out.data, bytes), lam_job_report(job));
+               budget, median(seconds), checksum(out.data, bytes), lam_job_report(job));
     }
     lam_job_destroy(job);
     lam_context_destroy(context);

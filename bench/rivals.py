@@ -1,4 +1,4 @@
-"""Other people's denoisers, where they are installed. Each takes data in 0..1, a weight and iterations."""
+"""Other people's programs, where they are installed. A denoiser takes data in 0..1, a weight and iterations."""
 
 from collections.abc import Callable
 from typing import Any
@@ -28,3 +28,13 @@ def scikit_image() -> Denoiser | None:
         return None
     denoise: Any = denoise_tv_chambolle
     return lambda f, weight, iterations: denoise(f, weight, eps=0, max_num_iter=iterations)
+
+
+def iradon() -> Callable[[Volume], Any] | None:
+    """scikit-image's filtered back-projection of one sinogram."""
+    try:
+        from skimage import transform
+    except ImportError:
+        return None
+    reconstruct: Callable[[Volume], Any] = transform.iradon
+    return reconstruct

@@ -20,6 +20,7 @@ from typing import Any
 
 import numpy as np
 import rivals
+from ct import large_scan, projectors, reconstruction, reconstruction_on_cpu
 from gather import gather
 from harness import Bench, Run, Size, spell, voxels
 from preparation import preparation
@@ -27,6 +28,7 @@ from stores import compression
 
 ITERATIONS = 50
 WEIGHT = 1 / 15
+DENOISE = ["denoise", f"weight={WEIGHT}"]
 BYTES_AN_ITERATION = 9  # a pass of four iterations reads five floats a voxel and writes four
 GIB = 1 << 30
 
@@ -49,9 +51,7 @@ def kernels(b: Bench) -> None:
     """Denoising, with the data on the device"""
     for backend in b.backends:
         copy = b.program("device_ceilings", backend)[0]["device_copy"]
-        seconds = b.program("kernel", backend, spell(b.size), b.size[2], "denoise", f"weight={WEIGHT}")[0][
-            "seconds"
-        ]
+        seconds = b.program("kernel", backend, spell(b.size), b.size[2], *DENOISE)[0]["seconds"]
         ceiling = (
             f"memory allows {copy / BYTES_AN_ITERATION / 1e9:.0f} G, at a copy rate of {copy / 1e9:.0f} GB/s"
         )
@@ -62,7 +62,7 @@ def arrays(b: Bench) -> None:
     """Denoising from one pageable array to another, with the device open"""
     bus = 4 * voxels(b.size) / b.program("device_ceilings", b.backends[0])[0]["bus"]
     budgets = ["auto", *(f"{4 * voxels(b.size) >> 20 << 1 >> halvings}M" for halvings in range(6))]
-    results = b.program("arrays", b.backends[0], spell(b.size), *budgets)
+    results = b.program("arrays", b.backends[0], spell(b.size), ",".join(budgets), *DENOISE)
     assert len({r["checksum"] for r in results}) == 1, "the budget changed the result"
     for r in results:
         plan = r["report"]
@@ -81,7 +81,7 @@ def shapes(b: Bench) -> None:
     """The same for other shapes"""
     n = b.size[0]
     for size in (4 * n, 4 * n, n * 300 // 1024), (n - 1, n - 1, n - 1), (128, 128, 128), (4 * n, 4 * n, 1):
-        seconds = b.program("arrays", b.backends[0], spell(size), "auto")[0]["seconds"]
+        seconds = b.program("arrays", b.backends[0], spell(size), "auto", *DENOISE)[0]["seconds"]
         b.row(f"arrays, {spell(size)}", seconds, "s", f"{rate(size, seconds):.3g} G")
 
 
@@ -149,7 +149,9 @@ def cpu(b: Bench) -> None:
         theirs = rate(size, statistics.median(timed(scikit_image, f, WEIGHT, 5) for _ in range(3)), 5)
         b.row("cpu, scikit-image", theirs, "G")
     for cores in (n for n in (2, 8) if n <= len(os.sched_getaffinity(0))):
-        ours = rate(size, b.program("arrays", "cpu", spell(size), "auto", cores=cores)[0]["seconds"])
+        ours = rate(
+            size, b.program("arrays", "cpu", spell(size), "auto", *DENOISE, cores=cores)[0]["seconds"]
+        )
         b.row(
             f"cpu, {cores} cores",
             ours,
@@ -240,9 +242,13 @@ SECTIONS = {
         gather,
         compression,
         preparation,
+        projectors,
+        reconstruction,
+        reconstruction_on_cpu,
         cpu,
         errors,
         large,
+        large_scan,
     )
 }
 
@@ -257,7 +263,9 @@ def choose_size(b: Bench, device_bytes: int) -> Size:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; by default all but large")
+    parser.add_argument(
+        "sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; by default all but large*"
+    )
     parser.add_argument("--build", type=Path, default=Path(__file__).parents[1] / "build")
     parser.add_argument("--folder", default="/dev/shm", help="where the files go")
     parser.add_argument("--json", type=Path, help="also write the figures here, for plot.py")
@@ -272,7 +280,7 @@ def main() -> None:
         b.backends = [d["backend"] for d in devices]
         b.size = choose_size(b, devices[0]["memory_bytes"])
         print(f"{devices[0]['name']}, {len(os.sched_getaffinity(0))} cores, {spell(b.size)}")
-        for name in args.sections or list(SECTIONS)[:-1]:
+        for name in args.sections or [name for name in SECTIONS if not name.startswith("large")]:
             print(SECTIONS[name].__doc__, flush=True)
             SECTIONS[name](b)
     if args.json:

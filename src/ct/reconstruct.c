@@ -243,13 +243,9 @@ static lam_status add_preparation(struct reconstruct *r, lam_raw *raw, lam_error
                         "--zingers works on counts, but the input is line integrals; give --flat");
     }
     if (r->rings > 0) {
-        /* On a detector that is turned in its plane, the axis leans the other way. */
-        const lam_orbit orbit = lam_rig_orbit(&r->rig, r->rig.center);
-        const double slope = tan(orbit.roll_rad) * orbit.pixel[1] / orbit.pixel[0];
-        const lam_rings_params params = {
-            (int)ceil(r->rings),
-            {orbit.center[0] - slope * orbit.center[1],
-             orbit.center[0] + slope * ((double)r->scan->rows - 1 - orbit.center[1])}};
+        lam_rings_params params = {(int)ceil(r->rings), {NAN, NAN}};
+        if (isnan(r->sweep[0]))
+            lam_rings_find_axis(&r->rig.geometry, params.axis);
         LAM_TRY(lam_op_append(&r->op, lam_rings_create(&params), err));
     }
     return isnan(r->delta_over_beta) ? LAM_OK : add_paganin(r, err);

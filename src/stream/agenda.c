@@ -73,9 +73,8 @@ int64_t lam_phase_bytes(const lam_phase *phase)
 
 static void aim(lam_agenda *agenda, const lam_goal *job, const lam_budget *budget)
 {
-    /* A store, and a sink that has a grain, want their own planes, one after another. */
-    if (agenda->phases[agenda->count - 1].goal.swaps_output &&
-        (job->pyramid || job->grain[LAM_X] * job->grain[LAM_Y] > 1))
+    /* A store, and a sink that takes rows in groups, want their own planes, one after another. */
+    if (agenda->phases[agenda->count - 1].goal.swaps_output && (job->pyramid || job->grain[LAM_Y] > 1))
         open_phase(agenda);
 
     lam_box out = job->out;

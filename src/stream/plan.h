@@ -11,7 +11,7 @@ typedef struct lam_goal {
     lam_dtype in_dtype, out_dtype;
     lam_box out;                    /* of the last operation's output, or of the input if there is none */
     int64_t grain[2];               /* the sink's */
-    bool swaps_input, swaps_output; /* the source or the sink has y and z exchanged; then there is no grain */
+    bool swaps_input, swaps_output; /* the source or the sink has y and z exchanged */
     int keep_bits;
     const lam_pyramid *pyramid; /* NULL unless the sink is a store */
     bool wants_gather;          /* a mode was asked for, so the device is to encode all that it has room to */

@@ -17,14 +17,18 @@ def test_projections_equal_analytic_ones(step, backend, cone):
     vectors = tomo.orbit(angles, shift=(1.75, -0.5), **(CONE if cone else {}))
     flags = ["--detector", "44,24", "--center", 21.5 + 1.75, "--center-row", 11, "--angle-range", "0,360"]
     volume = tomo.voxels(body, size, samples=3).astype(np.float32)
-    result = step("project", volume, *flags, "--views", 7, "--backend", backend, *(CONE_FLAGS if cone else []))
+    result = step(
+        "project", volume, *flags, "--views", 7, "--backend", backend, *(CONE_FLAGS if cone else [])
+    )
     assert tomo.relative(result, tomo.project(body, vectors, 44, 24, cone=cone, rays=3)) < 0.025
 
 
 def test_a_point_lands_where_the_convention_says(step):
     volume = np.zeros((5, 20, 31), np.float32)
     volume[3, 4, 25] = 1  # x = 10, y = -5.5, z = 1
-    result = step("project", volume, "--angle-range", "0,360", "--views", 4, "--center", 14, "--pixel-size", 0.5)
+    result = step(
+        "project", volume, "--angle-range", "0,360", "--views", 4, "--center", 14, "--pixel-size", 0.5
+    )
     assert result.shape == (4, 5, 31)
     assert np.allclose(result[:, 3].sum(1), 0.5) and np.allclose(result.sum((1, 2)), 0.5)
     assert np.allclose(result[:, 3] @ np.arange(31) / 0.5, 14 + np.array([10, -5.5, -10, 5.5]), atol=1e-4)
@@ -67,7 +71,9 @@ def test_sinograms_are_projections_with_two_axes_exchanged(step):
     scan = step("project", volume, "--views", 13)
     assert np.array_equal(step("project", volume, "--views", 13, "--sinogram"), scan.swapaxes(0, 1))
     expected = step("reconstruct", scan, "--angle-range", "0,180")
-    assert np.array_equal(step("reconstruct", scan.swapaxes(0, 1), "--angle-range", "0,180", "--sinogram"), expected)
+    assert np.array_equal(
+        step("reconstruct", scan.swapaxes(0, 1), "--angle-range", "0,180", "--sinogram"), expected
+    )
 
 
 def test_line_integrals_are_left_alone(step):
@@ -77,7 +83,7 @@ def test_line_integrals_are_left_alone(step):
     assert step.report["steps"][0]["center"] == 16
 
 
-@pytest.mark.parametrize("output", ["out.tif", "out.h5", "out.zarr", "slices/"])
+@pytest.mark.parametrize("output", ["out.mrc", "out.tif", "out.h5", "out.zarr", "slices/"])
 def test_projections_reach_every_format(step, lamella, output):
     expected = step("project", np.random.default_rng(3).random((9, 40, 50), np.float32), "--views", 37)
     more = ["--deflate", 1] if output == "out.h5" else []
@@ -145,7 +151,10 @@ def test_a_value_that_is_not_finite_is_named_as_the_file_has_it(lamella):
         ("--angle-range 0,180 --center left", "takes a column"),
         ("--angle-range 0,180 --geometry cone", "needs --source-origin"),
         ("--angle-range 0,180 --geometry parallel --source-origin 5", "no source distances"),
-        ("--angle-range 0,360 --source-origin 50 --source-detector 40 --pixel-size 1", "measured from the source"),
+        (
+            "--angle-range 0,360 --source-origin 50 --source-detector 40 --pixel-size 1",
+            "measured from the source",
+        ),
         ("--angle-range 0,360 --source-origin 2 --source-detector 2 --pixel-size 1", "reaches the source"),
         ("--angle-range 0,180 --iterations 5", "means nothing to --method fbp"),
         ("--angle-range 0,180 --method cgls --nonnegative", "it is for sirt, os-sart, fista-tv"),

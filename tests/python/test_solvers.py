@@ -23,7 +23,9 @@ def system(step):
 
 
 def solve(step, data, *options):
-    result = step("reconstruct", data.reshape(VIEWS, 1, COLUMNS), *FLAGS, "--size", SIDE, "--method", *options)
+    result = step(
+        "reconstruct", data.reshape(VIEWS, 1, COLUMNS), *FLAGS, "--size", SIDE, "--method", *options
+    )
     return result.ravel(), step.report["steps"][0]
 
 
@@ -95,7 +97,14 @@ def test_vectors_reach_the_phantom(step, lamella, scan, method):
     vectors, is_cone, rows = scan(80)
     body, size = tomo.body(14, 9), (30, 30, 20)
     np.save(lamella.folder / "vectors.npy", vectors)
-    flags = ["--vectors", "vectors.npy", "--geometry", "cone" if is_cone else "parallel", "--size", "30,30,20"]
+    flags = [
+        "--vectors",
+        "vectors.npy",
+        "--geometry",
+        "cone" if is_cone else "parallel",
+        "--size",
+        "30,30,20",
+    ]
     data = tomo.project(body, vectors, 32, rows, cone=is_cone, rays=2)
     result = step("reconstruct", data, *flags, "--method", method, "--iterations", 12)
     assert tomo.relative(result, tomo.voxels(body, size, samples=2)) < 0.1

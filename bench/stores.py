@@ -27,9 +27,9 @@ def compression(b: Bench) -> None:
     """Encoding Gaussian noise on the device, and denoising to a store with its pyramid"""
     for backend in b.backends:
         for r in b.program("encode", backend, spell((*b.size[:2], 256)), KEEP_BITS, 0):
-            goal = f"; the goals are {GOAL_RATE} GB/s and {GOAL_RATIO}" if r["keep_bits"] else ""
+            goals = f"; the goals are {GOAL_RATE} GB/s and {GOAL_RATIO}" if r["keep_bits"] else ""
             name = f"encode, {backend}, {r['keep_bits'] or 'all'} bits"
-            b.row(name, r["bytes_a_second"] / 1e9, "GB/s", f"ratio {r['ratio']:.3f}{goal}")
+            b.row(name, r["bytes_a_second"] / 1e9, "GB/s", f"ratio {r['ratio']:.3f}{goals}")
 
     source = b.folder / "noisy.mrc"
     b.command("phantom", source, "--size", spell(b.size), "--noise", 0.1)

@@ -157,7 +157,7 @@ json_t *lam_attempt_report(const lam_attempt *a)
         lam_backend_name(a->job->context->backend), "devices", devices, "input",
         run->input ? lam_volume_report(&run->input->volume, a->job->input.path) : json_null(), "output",
         lam_volume_report(&a->described.volume, a->job->output.path), "steps", steps, "dry_run", a->is_dry,
-        "units", (json_int_t)units, "boxes", (json_int_t)(boxes + run->solver_boxes), "seconds",
+        "units", (json_int_t)units, "boxes", (json_int_t)boxes + run->solver_boxes, "seconds",
         lam_host_seconds() - a->started_at, "peak_device_bytes", (json_int_t)device_bytes, "host_bytes",
         (json_int_t)lam_max(host, run->solver_host_bytes), "budget_bytes",
         (json_int_t)run->budget.device_bytes, "resumed_fraction",

@@ -150,7 +150,8 @@ static void copy_block(uint8_t *box, const int64_t size[3], uint8_t *block, cons
     }
 }
 
-static void check_box(test_rig *rig, lam_pyramid pyramid, const int64_t size[3])
+/* Returns how many pieces differ. */
+static int check_box(test_rig *rig, lam_pyramid pyramid, const int64_t size[3])
 {
     static uint8_t block[MOST_BYTES];
     lam_error err;
@@ -180,13 +181,23 @@ static void check_box(test_rig *rig, lam_pyramid pyramid, const int64_t size[3])
     assert_ok(lam_encode(rig->queue, &pyramid, 0, from, slots, lengths, &err));
     const uint8_t *got = rig_download(rig, slots);
     const uint32_t *got_lengths = rig_download(rig, lengths);
-    for (int64_t i = 0; i < pieces; i++)
-        if (got_lengths[i] != 4 + (word_at(expected + i * slot) & ~LAM_PIECE_PLAIN) ||
-            memcmp(got + i * slot, expected + i * slot, got_lengths[i]) != 0)
-            fail_msg("piece %d of %d voxels of %d bytes differs", (int)i, (int)count, voxel_bytes);
+    int wrong = 0;
+    for (int64_t i = 0; i < pieces; i++) {
+        const uint8_t *ours = got + i * slot, *host_s = expected + i * slot;
+        const uint32_t length = 4 + (word_at(host_s) & ~LAM_PIECE_PLAIN);
+        uint32_t at = 4;
+        while (at < length && ours[at] == host_s[at])
+            at++;
+        if ((at < length || word_at(ours) != word_at(host_s) || got_lengths[i] != length) && !wrong++)
+            print_error(
+                "piece %d of %d x %d bytes has the word %x for %x, and at byte %u has %08x for %08x\n",
+                (int)i, (int)count, voxel_bytes, word_at(ours), word_at(host_s), at, word_at(ours + at),
+                word_at(host_s + at));
+    }
     free(voxels);
     free(expected);
     rig_release(rig);
+    return wrong;
 }
 
 static void a_device_gives_the_host_s_pieces(void **state)
@@ -198,6 +209,7 @@ static void a_device_gives_the_host_s_pieces(void **state)
     };
     static const lam_dtype dtypes[] = {LAM_U8, LAM_I16, LAM_F32};
     const char *cases = getenv("LAMELLA_TEST_CASES");
+    int wrong = 0;
     for (long i = 0; i < (cases ? strtol(cases, NULL, 10) / 50 : 3 * LAM_COUNT(shapes)); i++) {
         const int64_t(*shape)[3] = shapes[i / 3 % LAM_COUNT(shapes)];
         const lam_pyramid pyramid = {
@@ -207,8 +219,9 @@ static void a_device_gives_the_host_s_pieces(void **state)
                                 : LAM_CODER_AUTO,
             .chunk = {shape[0][LAM_X], shape[0][LAM_Y], 1},
         };
-        check_box(*state, pyramid, shape[1]);
+        wrong += check_box(*state, pyramid, shape[1]);
     }
+    assert_int_equal(wrong, 0);
 }
 
 int main(void)

@@ -96,7 +96,8 @@ static void make_expected(lam_job *job)
     lam_source *source;
     assert_ok(lam_source_open("voxels.mrc", &(lam_source_params){0}, &source, &err));
     const lam_box box = lam_box_of(source->volume.size);
-    const specimen result = {source->volume, malloc(lam_box_voxels(box) * lam_dtype_bytes(source->volume.dtype))};
+    const specimen result = {source->volume,
+                             malloc(lam_box_voxels(box) * lam_dtype_bytes(source->volume.dtype))};
     assert_ok(lam_source_read(source, box, result.voxels, &err));
     const lam_sink_params params = {.keep_bits = (int)job->settings.keep_bits, .zarr = job->settings.zarr};
     save_specimen("expected.zarr", &result, &params, 0);

@@ -20,6 +20,7 @@ static lam_status start(lam_runtime *runtime, const lam_backend *backend, int in
     const lam_device_info *info = lam_device_describe(runtime->device);
     lam_format(runtime->name, sizeof runtime->name, "%s device %d (%s)", info->backend, index, info->name);
     LAM_TRY(lam_queue_create(runtime->device, &runtime->queue, err));
+    LAM_TRY(lam_queue_create(runtime->device, &runtime->download, err));
     return lam_event_create(runtime->device, &runtime->event, err);
 }
 
@@ -63,6 +64,7 @@ void lam_runtime_close(lam_runtime *runtime)
     if (!runtime)
         return;
     lam_queue_destroy(runtime->queue);
+    lam_queue_destroy(runtime->download);
     for (lam_runtime_buffer *buffer = runtime->buffers, *next; buffer; buffer = next) {
         next = buffer->next;
         lam_runtime_buffer_destroy(buffer);
@@ -82,10 +84,11 @@ lam_deadline lam_runtime_deadline(int64_t bytes)
     return (lam_deadline){PATIENCE_SECONDS + (double)bytes / CRAWL_BYTES_A_SECOND};
 }
 
-lam_status lam_runtime_finish(lam_runtime *runtime, lam_status status, int64_t bytes, lam_error *err)
+lam_status lam_runtime_finish(lam_runtime *runtime, lam_queue *queue, lam_status status, int64_t bytes,
+                              lam_error *err)
 {
     lam_error *report = status ? NULL : err;
-    lam_status waited = lam_event_record(runtime->event, runtime->queue, report);
+    lam_status waited = lam_event_record(runtime->event, queue, report);
     if (!waited)
         waited = lam_event_wait(runtime->event, lam_runtime_deadline(bytes), report);
     return status ? status : waited;
@@ -188,5 +191,5 @@ lam_status lam_runtime_copy(lam_runtime_buffer *to, int64_t to_offset, const lam
 
     const lam_status status = lam_queue_copy(to->runtime->queue, lam_span_part(to->span, to_offset, bytes),
                                              lam_span_part(from->span, from_offset, bytes), err);
-    return lam_runtime_finish(to->runtime, status, bytes, err);
+    return lam_runtime_finish(to->runtime, to->runtime->queue, status, bytes, err);
 }

@@ -7,7 +7,7 @@
 
 struct lam_runtime {
     lam_device *device;
-    lam_queue *queue; /* empty between calls */
+    lam_queue *queue, *download; /* empty between calls */
     lam_event *event;
     char name[192];
     lam_runtime_buffer *buffers;
@@ -29,7 +29,8 @@ lam_status lam_runtime_open_on(const lam_backend *backend, int index, lam_runtim
 /* For work that moves this much. */
 lam_deadline lam_runtime_deadline(int64_t bytes);
 
-/* Empties the queue, also after a failure, so that the caller may destroy any buffer. Passes on `status`. */
-lam_status lam_runtime_finish(lam_runtime *runtime, lam_status status, int64_t bytes, lam_error *err);
+/* Empties a queue, also after a failure, so that the caller may destroy any buffer. Passes on `status`. */
+lam_status lam_runtime_finish(lam_runtime *runtime, lam_queue *queue, lam_status status, int64_t bytes,
+                              lam_error *err);
 
 #endif

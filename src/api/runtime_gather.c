@@ -9,6 +9,9 @@
 /* Pinning more would take longer than mode 1 saves by it. */
 #define MAX_BOUNCE_BYTES (64 << 20)
 
+/* A shorter copy would hide less than it costs. */
+#define LEAST_HEAD_BYTES (256 << 10)
+
 #define REFUSE(err, ...) lam_fail(err, LAM_ERR_USAGE, "lam_runtime_gather: " __VA_ARGS__)
 
 static lam_status check_buffer(const lam_runtime *runtime, const char *name, const lam_runtime_buffer *buffer,
@@ -87,8 +90,18 @@ static lam_status measure(lam_runtime *runtime, lam_gather *gather, int64_t *byt
     LAM_TRY(reserve(runtime, &runtime->gather.table, LAM_ON_DEVICE, table_bytes, &gather->table, err));
     LAM_TRY(
         reserve(runtime, &runtime->gather.host_table, LAM_ON_HOST, table_bytes, &gather->host_table, err));
-    LAM_TRY(lam_runtime_finish(runtime, lam_gather_measure(gather, runtime->queue, err), table_bytes, err));
+    LAM_TRY(lam_runtime_finish(runtime, runtime->queue, lam_gather_measure(gather, runtime->queue, err),
+                               table_bytes, err));
     return lam_gather_total(gather, bytes, err);
+}
+
+static lam_status send_part(lam_runtime *runtime, const lam_gather *gather, const lam_gather_lane *lane,
+                            lam_span to, int64_t offset, int64_t bytes, lam_error *err)
+{
+    LAM_TRY(lam_gather_pack_part(gather, runtime->queue, offset, bytes, err));
+    LAM_TRY(lam_event_record(runtime->event, runtime->queue, err));
+    LAM_TRY(lam_queue_await(lane->queue, runtime->event, err));
+    return lam_gather_fetch(gather, lane, offset, lam_span_part(to, offset, bytes), err);
 }
 
 static lam_status deliver(lam_runtime *runtime, lam_gather *gather, lam_span to, lam_error *err)
@@ -98,17 +111,22 @@ static lam_status deliver(lam_runtime *runtime, lam_gather *gather, lam_span to,
         widest = lam_max(widest, gather->columns[i].slots.bytes);
         padded += gather->columns[i].slots.bytes;
     }
-    lam_gather_lane lane = {runtime->queue, runtime->event, lam_runtime_deadline(padded)};
+    lam_gather_lane lane = {runtime->download, runtime->event, lam_runtime_deadline(padded)};
     if (gather->mode == LAM_GATHER_PADDED)
         LAM_TRY(reserve(runtime, &runtime->gather.bounce, LAM_ON_HOST, lam_min(widest, MAX_BOUNCE_BYTES),
                         &lane.bounce, err));
     if (gather->mode == LAM_GATHER_PACKED)
         LAM_TRY(reserve(runtime, &runtime->gather.packed, LAM_ON_DEVICE, to.bytes, &gather->packed, err));
 
-    lam_status status = lam_gather_pack(gather, runtime->queue, err);
+    /* Packing is over ten times as quick as the bus, so in mode 3 the first eighth's copy hides the rest of
+     * it. */
+    const int64_t head =
+        gather->mode == LAM_GATHER_PACKED ? lam_round_down(to.bytes / 8, LEAST_HEAD_BYTES) : 0;
+    lam_status status = head ? send_part(runtime, gather, &lane, to, 0, head, err) : LAM_OK;
     if (!status)
-        status = lam_gather_fetch(gather, &lane, 0, to, err);
-    return lam_runtime_finish(runtime, status, padded, err);
+        status = send_part(runtime, gather, &lane, to, head, to.bytes - head, err);
+    status = lam_runtime_finish(runtime, runtime->queue, status, padded, err);
+    return lam_runtime_finish(runtime, runtime->download, status, padded, err);
 }
 
 lam_status lam_runtime_gather(lam_runtime *runtime, const lam_pieces *pieces, lam_gather_mode mode,

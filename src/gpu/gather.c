@@ -10,6 +10,10 @@
 /* On the host a block must be worth waking a thread for. */
 #define CPU_BLOCK_BYTES (256 << 10)
 
+/* Between these, a warp for each piece was measured to beat the tiles. */
+#define LEAST_WARP_SLOT_BYTES 256
+#define MOST_WARP_SLOT_BYTES (32 << 10)
+
 /* ---- Choosing a mode ---- */
 
 static const char *objection(const lam_device_info *device, lam_gather_mode mode)
@@ -26,6 +30,7 @@ static const char *objection(const lam_device_info *device, lam_gather_mode mode
 lam_status lam_gather_choose(const lam_device_info *device, lam_gather_mode wanted, lam_gather_mode *mode,
                              lam_error *err)
 {
+    /* Modes 2 and 3 both fill the bus, but mode 2 holds up other kernels all the while. */
     const lam_gather_mode best = device->is_host_memory ? LAM_GATHER_MAPPED : LAM_GATHER_PACKED;
     *mode = wanted == LAM_GATHER_AUTO ? best : wanted;
     if (!objection(device, *mode))
@@ -111,13 +116,15 @@ static const lam_kernel sum_kernel = {"lam_gather_sum",
                                       LAM_GATHER_THREADS,
                                       LAM_GATHER_THREADS * sizeof(int64_t),
                                       {sum_block}};
-static const lam_kernel pack_kernel = {
-    "lam_gather_tiles", &lam_module_gather, LAM_GATHER_THREADS, 0, {pack_block}};
+static const lam_kernel tiles_kernel = {"lam_gather_tiles", &lam_module_gather, LAM_GATHER_THREADS,
+                                        .cpu = {pack_block}};
+static const lam_kernel warps_kernel = {"lam_gather_warps", &lam_module_gather, LAM_GATHER_THREADS};
 
 lam_status lam_gather_load(lam_device *device, lam_error *err)
 {
     LAM_TRY(lam_kernel_load(device, &sum_kernel, err));
-    return lam_kernel_load(device, &pack_kernel, err);
+    LAM_TRY(lam_kernel_load(device, &tiles_kernel, err));
+    return device->info.runs_cpu_kernels ? LAM_OK : lam_kernel_load(device, &warps_kernel, err);
 }
 
 static lam_share share_of(const lam_gather *gather, int column, int64_t offset, int64_t bytes)
@@ -133,10 +140,20 @@ static lam_status launch_pack(const lam_gather *gather, lam_queue *queue, lam_sh
                               lam_span to, lam_error *err)
 {
     const lam_device_info *device = &queue->device->info;
+    const bool crosses_bus = gather->mode == LAM_GATHER_MAPPED && !device->is_host_memory;
+    const bool by_warps = !crosses_bus && !device->runs_cpu_kernels &&
+                          share.slot_bytes >= LEAST_WARP_SLOT_BYTES &&
+                          share.slot_bytes <= MOST_WARP_SLOT_BYTES;
     const int64_t most_bytes = lam_min(to.bytes, share.pieces * share.slot_bytes);
-    const int64_t block_bytes = device->is_host_memory ? CPU_BLOCK_BYTES : LAM_GATHER_TILE;
-    share.blocks = lam_min(lam_div_up(most_bytes, block_bytes), 8 * (int64_t)device->processors);
-    const lam_launch launch = {&pack_kernel, share.blocks, &share, sizeof share,
+    if (most_bytes == 0)
+        return LAM_OK;
+    share.blocks = by_warps
+                       ? lam_div_up(share.pieces, LAM_GATHER_WARPS)
+                       : lam_div_up(most_bytes, device->is_host_memory ? CPU_BLOCK_BYTES : LAM_GATHER_TILE);
+
+    /* One block for each multiprocessor fills the bus; more would only keep other kernels waiting. */
+    share.blocks = lam_min(share.blocks, (int64_t)device->processors * (crosses_bus ? 1 : 64));
+    const lam_launch launch = {by_warps ? &warps_kernel : &tiles_kernel, share.blocks, &share, sizeof share,
                                .args = {{to, LAM_WRITE}, {slots, LAM_READ}, {gather->table, LAM_READ}}};
     return lam_queue_launch(queue, &launch, err);
 }
@@ -183,19 +200,28 @@ lam_status lam_gather_measure(const lam_gather *gather, lam_queue *queue, lam_er
 {
     LAM_TRY(check(gather, err));
     const lam_span table = table_in(gather, gather->table);
-    const lam_measure_params params = {gather->pieces, gather->slot};
-    const lam_launch launch = {&sum_kernel, 1, &params, sizeof params,
+    const lam_device_info *device = &queue->device->info;
+    const int64_t rounds = lam_max(lam_div_up(gather->pieces, LAM_GATHER_ROUND), 1);
+    const int64_t part = lam_div_up(rounds, device->runs_cpu_kernels ? 1 : device->processors);
+    const lam_measure_params params = {gather->pieces, gather->slot, part * LAM_GATHER_ROUND};
+    const lam_launch launch = {&sum_kernel, lam_div_up(rounds, part), &params, sizeof params,
                                .args = {{table, LAM_WRITE}, {gather->lengths, LAM_READ}}};
     LAM_TRY(lam_queue_launch(queue, &launch, err));
     return lam_queue_copy(queue, table_in(gather, gather->host_table), table, err);
 }
 
-lam_status lam_gather_pack(const lam_gather *gather, lam_queue *queue, lam_error *err)
+lam_status lam_gather_pack_part(const lam_gather *gather, lam_queue *queue, int64_t offset, int64_t bytes,
+                                lam_error *err)
 {
     for (int i = 0; gather->mode == LAM_GATHER_PACKED && i < gather->column_count; i++)
-        LAM_TRY(launch_pack(gather, queue, share_of(gather, i, 0, gather->packed.bytes),
-                            gather->columns[i].slots, gather->packed, err));
+        LAM_TRY(launch_pack(gather, queue, share_of(gather, i, offset, bytes), gather->columns[i].slots,
+                            lam_span_part(gather->packed, offset, bytes), err));
     return LAM_OK;
+}
+
+lam_status lam_gather_pack(const lam_gather *gather, lam_queue *queue, lam_error *err)
+{
+    return lam_gather_pack_part(gather, queue, 0, gather->packed.bytes, err);
 }
 
 /* ---- To the host ---- */

@@ -56,6 +56,10 @@ lam_status lam_gather_measure(const lam_gather *gather, lam_queue *queue, lam_er
  */
 lam_status lam_gather_pack(const lam_gather *gather, lam_queue *queue, lam_error *err);
 
+/* The same for a range of the flat bytes, which can then be fetched while the rest is packed. */
+lam_status lam_gather_pack_part(const lam_gather *gather, lam_queue *queue, int64_t offset, int64_t bytes,
+                                lam_error *err);
+
 /* The size of the flat result. A length beyond its slot is LAM_ERR_DATA and names the first such piece;
  * the kernels have cut it to its slot. */
 lam_status lam_gather_total(const lam_gather *gather, int64_t *bytes, lam_error *err);

@@ -11,6 +11,8 @@ typedef const int64_t *lam_starts;
 #endif
 
 #define LAM_GATHER_THREADS 256
+#define LAM_GATHER_WARPS (LAM_GATHER_THREADS / 32)
+#define LAM_GATHER_ROUND 2048 /* lengths that a block sums at a time */
 #define LAM_GATHER_LINE 128   /* bytes; the bus takes whole lines of host memory at full speed */
 #define LAM_GATHER_TILE 32768 /* bytes of the result that a block fills at a time */
 
@@ -24,6 +26,7 @@ enum {
 
 typedef struct lam_measure_params {
     int64_t pieces, slot;
+    int64_t part; /* pieces for each block; whole rounds */
 } lam_measure_params;
 
 /* One column's share of the flat bytes from `offset` to `offset + bytes`. */
@@ -44,12 +47,17 @@ LAM_INLINE int64_t lam_lesser(int64_t a, int64_t b)
     return a < b ? a : b;
 }
 
+LAM_INLINE int64_t lam_greater(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
+
 LAM_INLINE lam_reach lam_share_reach(lam_share share, lam_starts starts)
 {
     const int64_t total = starts[share.pieces];
     lam_reach reach;
     reach.shift = total * share.earlier_bytes - share.offset;
-    reach.first = -lam_lesser(reach.shift, 0);
+    reach.first = lam_greater(-reach.shift, 0);
     reach.end = lam_lesser(total * share.element_bytes, share.bytes - reach.shift);
     return reach;
 }

@@ -74,7 +74,9 @@ static lam_status prepare(test_rig *rig, const lam_gather *gather, int64_t *byte
         assert_ok(lam_queue_fill(
             rig->queue, lam_span_part(gather->packed, 1, (gather->packed.bytes - 1) / 4 * 4), 0, &err));
     assert_ok(lam_gather_measure(gather, rig->queue, &err));
-    assert_ok(lam_gather_pack(gather, rig->queue, &err));
+    const int64_t cut = random_between(&rig->random, 0, gather->packed.bytes / 3);
+    assert_ok(lam_gather_pack_part(gather, rig->queue, cut, gather->packed.bytes - cut, &err));
+    assert_ok(lam_gather_pack_part(gather, rig->queue, 0, cut, &err));
     rig_finish(rig);
     return lam_gather_total(gather, bytes, report);
 }
@@ -120,6 +122,7 @@ static void all_modes_give_the_same_bytes(void **state)
     check_modes(rig, random_sample(rig, 1, 1, (int[]){1, 0}));
     check_modes(rig, random_sample(rig, 37, 7, (int[]){1, 4, 3, 2, 16, 0}));
     check_modes(rig, random_sample(rig, 41, 4099, (int[]){1, 2, 0}));
+    check_modes(rig, random_sample(rig, 1100, 257, (int[]){1, 0}));
     check_modes(rig, random_sample(rig, 2049, 5, (int[]){1, 0}));
     check_modes(rig, make_sample(rig, (uint32_t[]){300007, 0, 1, 333333}, 4, 333333, (int[]){1, 0}));
 }
@@ -169,18 +172,22 @@ static void packing_stops_where_its_memory_does(void **state)
 {
     test_rig *rig = *state;
     lam_error err;
-    int64_t bytes;
-    sample s = make_sample(rig, (uint32_t[]){50, 50}, 2, 50, (int[]){2, 1, 0});
-    const uint32_t *old;
-    const lam_span room = rig_random_words(rig, 100, &old);
-    s.gather.mode = LAM_GATHER_PACKED;
-    s.gather.packed = lam_span_part(room, 3, 150);
-    assert_ok(prepare(rig, &s.gather, &bytes, &err));
-    assert_memory_equal((const char *)rig_download(rig, room) + 153, (const char *)old + 153, 247);
-    check_fetch(rig, &s, 0, 150, 1);
     const lam_gather_lane lane = {rig->queue, rig->event, RIG_DEADLINE};
-    assert_fails(lam_gather_fetch(&s.gather, &lane, 150, rig_take(rig, LAM_MEMORY_PINNED, 1), &err),
-                 LAM_ERR_INTERNAL, "outside");
+    for (uint32_t slot = 50; slot <= 500; slot *= 10) { /* one for each kernel */
+        sample s = make_sample(rig, (uint32_t[]){slot, slot}, 2, slot, (int[]){2, 1, 0});
+        const uint32_t *old;
+        const lam_span room = rig_random_words(rig, s.bytes / 4 + 1, &old);
+        const int64_t half = s.bytes / 2;
+        int64_t bytes;
+        s.gather.mode = LAM_GATHER_PACKED;
+        s.gather.packed = lam_span_part(room, 3, half);
+        assert_ok(prepare(rig, &s.gather, &bytes, &err));
+        assert_memory_equal((const char *)rig_download(rig, room) + 3 + half, (const char *)old + 3 + half,
+                            half);
+        check_fetch(rig, &s, 0, half, 1);
+        assert_fails(lam_gather_fetch(&s.gather, &lane, half, rig_take(rig, LAM_MEMORY_PINNED, 1), &err),
+                     LAM_ERR_INTERNAL, "outside");
+    }
 }
 
 /* ---- As the executor uses it ---- */

@@ -67,6 +67,30 @@ static void gathers_in_every_mode_of_the_device(void **state)
     lam_runtime_close(p.runtime);
 }
 
+/* Large enough for mode 3 to pack one part while it copies another. */
+static void a_large_result_arrives_whole(void **state)
+{
+    test_rig *rig = *state;
+    lam_error err;
+    program p;
+    const int64_t slot = 1 << 20, size = 3 * slot;
+    assert_ok(start(&p, rig->backend, rig->info->index, &err));
+    assert_ok(lam_runtime_buffer_create(p.runtime, LAM_ON_HOST, 5 + size, &p.host, &err));
+    const uint32_t *words;
+    rig_random_words(rig, size / 4, &words);
+    assert_ok(upload(&p, words, size, &p.columns[0], &err));
+    assert_ok(upload(&p, (uint32_t[]){slot, 77777, slot}, 12, &p.lengths, &err));
+    p.pieces = (lam_pieces){sizeof p.pieces, 3, slot, p.lengths, 1, p.columns, (int[]){1}};
+
+    int64_t bytes;
+    assert_ok(gather(&p, LAM_GATHER_AUTO, &bytes, &err));
+    const char *got = lam_runtime_buffer_data(p.host);
+    assert_int_equal(bytes, 2 * slot + 77777);
+    assert_true(memcmp(got, words, slot + 77777) == 0);
+    assert_true(memcmp(got + slot + 77777, (const char *)words + 2 * slot, slot) == 0);
+    lam_runtime_close(p.runtime);
+}
+
 static void copies_go_each_way(void **state)
 {
     const test_rig *rig = *state;
@@ -244,6 +268,7 @@ int main(void)
 {
     const struct CMUnitTest everywhere[] = {
         cmocka_unit_test(gathers_in_every_mode_of_the_device),
+        cmocka_unit_test(a_large_result_arrives_whole),
         cmocka_unit_test(copies_go_each_way),
         cmocka_unit_test(bad_buffers_and_copies_are_refused),
         cmocka_unit_test(bad_pieces_are_refused),

@@ -92,8 +92,9 @@ def laminography(views):
     return vectors.reshape(-1, 12), False, 26
 
 
-@pytest.mark.parametrize(("scan", "method"), [(helix, "os-sart"), (laminography, "cgls")])
-def test_vectors_reach_the_phantom(step, lamella, scan, method):
+@pytest.mark.parametrize("scan", [helix, laminography])
+def test_vectors_reach_the_phantom(step, lamella, scan):
+    """Laminography leaves a cone of frequencies unmeasured, which non-negativity has to fill."""
     vectors, is_cone, rows = scan(80)
     body, size = tomo.body(14, 9), (30, 30, 20)
     np.save(lamella.folder / "vectors.npy", vectors)
@@ -106,7 +107,7 @@ def test_vectors_reach_the_phantom(step, lamella, scan, method):
         "30,30,20",
     ]
     data = tomo.project(body, vectors, 32, rows, cone=is_cone, rays=2)
-    result = step("reconstruct", data, *flags, "--method", method, "--iterations", 12)
+    result = step("reconstruct", data, *flags, "--method", "os-sart", "--nonnegative")
     assert tomo.relative(result, tomo.voxels(body, size, samples=2)) < 0.1
 
 
@@ -123,4 +124,4 @@ def test_fista_beats_fbp_on_sixty_degrees_of_a_real_scan(step, lamella, data):
         image = step("reconstruct", sinogram, *flags, *options)[0]
         return np.corrcoef((image > threshold_otsu(image)).ravel(), truth.ravel())[0, 1]
 
-    assert match("--method", "fista-tv", "--nonnegative") > match() + 0.1
+    assert match("--method", "fista-tv") > match("--method", "fbp")

@@ -8,7 +8,7 @@
 
 #define FRAME_START 4   /* after the piece's word */
 #define FRAME_PLANES 13 /* where the first plane starts */
-#define FRAME_GROUP 16  /* voxels; an aligned group of equal ones counts as a run */
+#define FRAME_GROUP 8   /* voxels; an aligned group of equal ones counts as a run */
 
 enum {
     PLANE_RAW,

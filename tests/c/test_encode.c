@@ -128,7 +128,7 @@ static void only_blocks_of_runs_are_left_plain(void **state)
     static uint8_t voxels[3072], piece[3072 + 64];
     assert_int_equal(lam_block_encode(piece, voxels, 1536, 2, LAM_CODER_AUTO), 4 + 9 + 2 * 4);
     assert_int_equal(lam_block_encode(piece, voxels, 1536, 2, LAM_CODER_HOST), 4 + 3072);
-    for (int noisy = 2048; noisy <= 2080; noisy += 32) {
+    for (int noisy = 2048; noisy <= 2064; noisy += 16) {
         draw_plane(voxels, noisy, 1, UNIFORM, &(uint64_t){1});
         lam_block_encode(piece, voxels, 1536, 2, LAM_CODER_AUTO);
         assert_int_equal(word_at(piece) == (LAM_PIECE_PLAIN | 3072), noisy == 2048);

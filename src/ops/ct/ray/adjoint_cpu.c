@@ -173,6 +173,7 @@ LAM_INLINE void add_patches(float *restrict sums, lanes *l, const adjoint_params
                             const ray_view *view, int32_t axis)
 {
     int32_t possible = 0, sure = 0, most[2];
+#pragma GCC unroll 1
     for (int i = 0; i < SIDE; i++) {
         const adjoint_spot spot = spot_of(l, i);
         possible += adjoint_lead(&spot, axis) >= -spot.doubt;
@@ -186,6 +187,7 @@ LAM_INLINE void add_patches(float *restrict sums, lanes *l, const adjoint_params
         for (int32_t r = 0; r < most[1]; r += 2) {
             uint32_t offsets[SIDE];
             float values[2][SIDE];
+            LAM_SIMD
             for (int i = 0; i < SIDE; i++) {
                 const float column = l->first_column[i] + (float)c, row = l->first_row[i] + (float)r;
                 offsets[i] = adjoint_offset(p, adjoint_integer(column), adjoint_integer(row), 0) &
@@ -223,29 +225,28 @@ LAM_INLINE void any_block(const lam_block *block)
 LAM_INLINE void add_flat(float *restrict sums, const adjoint_params *p, const float *line,
                          const ray_view *view, ray_vector at, int32_t count)
 {
-    float x[SIDE], first[SIDE], last[SIDE];
-    int32_t most = 0;
+    float x[SIDE];
+    int32_t first[SIDE], counts[SIDE], most = 0;
     for (int i = 0; i < SIDE; i++) {
         x[i] = at.x + (float)(i < count ? i : count - 1);
         const adjoint_range columns = adjoint_upright_columns(p, view, x[i], at.y);
-        first[i] = columns.first <= columns.last ? columns.first : 0.0F;
-        last[i] = columns.first <= columns.last ? columns.last : -1.0F;
-        const int32_t wide = (int32_t)(last[i] - first[i]) + 1;
-        most = wide > most ? wide : most;
+        first[i] = adjoint_integer(columns.first);
+        counts[i] = (int32_t)lam_fmax(columns.last - columns.first, -1.0F) + 1;
+        most = counts[i] > most ? counts[i] : most;
     }
     for (int32_t c = 0; c < most; c += 2) {
         uint32_t offsets[SIDE];
         float values[2][SIDE];
+        LAM_SIMD
         for (int i = 0; i < SIDE; i++)
-            offsets[i] =
-                first[i] + (float)c <= last[i] ? adjoint_integer(first[i]) + c + p->centre.column : 0;
+            offsets[i] = ((uint32_t)first[i] + c + p->centre.column) & -(uint32_t)(c < counts[i]);
         pairs_gather(values[0], values[1], line, offsets, SIDE);
         for (int k = 0; k < 2 && c + k < most; k++)
             for (int i = 0; i < SIDE; i++) {
-                const float column = first[i] + (float)(c + k),
-                            weight = adjoint_flat_weight(view, (ray_vector){x[i], at.y}, column);
-                const uint32_t counts = -(uint32_t)(column <= last[i]);
-                sums[i] += lam_bits_float(lam_float_bits(weight * values[k][i]) & counts);
+                const float weight =
+                    adjoint_flat_weight(view, (ray_vector){x[i], at.y}, (float)first[i] + (float)(c + k));
+                sums[i] +=
+                    lam_bits_float(lam_float_bits(weight * values[k][i]) & -(uint32_t)(c + k < counts[i]));
             }
     }
 }

@@ -303,7 +303,7 @@ LAM_INLINE void add_upright(float *sums, const adjoint_params *p, const float *p
         else if (taps == 3)
             add_taps(sums, p, line, comb, 3);
         else
-            add_taps(sums, p, line, comb, taps);
+            add_taps(sums, p, line, comb, taps & ~1);
     }
 }
 

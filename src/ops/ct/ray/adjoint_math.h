@@ -118,7 +118,7 @@ LAM_INLINE float adjoint_packed_level(const adjoint_params *p, RAY_GLOBAL const 
 typedef struct adjoint_spot {
     float column, row, w;
     ray_vector way;
-    float per_depth; /* 1 / w at its largest within a voxel */
+    float per_depth; /* a little more than 1 / w is anywhere within a voxel */
     float doubt;     /* how far the ways of the rays that it meets can differ from its own */
 } adjoint_spot;
 
@@ -126,11 +126,11 @@ LAM_INLINE adjoint_spot adjoint_spot_of(const ray_view *view, ray_vector at)
 {
     adjoint_spot spot;
     spot.w = adjoint_dot(view->matrix[2], at);
-    const float per_w = 1.0F / spot.w;
+    const float per_w = ray_inverse(spot.w);
     spot.column = adjoint_dot(view->matrix[0], at) * per_w;
     spot.row = adjoint_dot(view->matrix[1], at) * per_w;
     spot.way = ray_vector_at(view->way, spot.column, spot.row);
-    spot.per_depth = 1.0F / lam_fmax(spot.w - view->slack, 1e-20F);
+    spot.per_depth = 1.001F * ray_inverse(lam_fmax(spot.w - view->slack, 1e-20F));
     spot.doubt = lam_fma(view->spread, per_w, 1e-4F);
     return spot;
 }
@@ -265,8 +265,10 @@ LAM_INLINE ray_cell adjoint_comb_cell(adjoint_comb comb, int32_t taps, int32_t i
 LAM_INLINE float adjoint_comb_weight(adjoint_comb comb, float fraction, int32_t tap, int32_t taps)
 {
     const float from_middle = (float)tap - 0.5F * (float)(taps - 1), slope = comb.weight * comb.spacing;
-    const float away = from_middle > 0.0F ? -fraction : from_middle < 0.0F ? fraction : ray_abs(fraction);
-    return ray_ramp(lam_fma(-slope, away, lam_fma(-slope, ray_abs(from_middle), comb.weight)));
+    const float peak = lam_fma(-slope, ray_abs(from_middle), comb.weight);
+    if (taps == 3 && tap == 1)
+        return ray_ramp(lam_fma(-slope, ray_abs(fraction), peak));
+    return ray_ramp(lam_fma(from_middle > 0.0F ? slope : -slope, fraction, peak));
 }
 
 /* The packed row of a tap, from which ADJOINT_RIM may be read. Beyond either end they are zeros. */

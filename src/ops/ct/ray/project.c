@@ -144,7 +144,8 @@ static int32_t bits_for(int64_t count, int32_t most)
 
 typedef struct tracer {
     lam_kernel kernel;
-    int32_t ray_bits, view_bits; /* the rays in a block, and the most views among them, as powers of 2 */
+    int32_t ray_bits, view_bits,
+        team; /* the rays in a block, and the most views among them, as powers of 2 */
 } tracer;
 
 static tracer tracer_for(const struct project *project, const lam_device_info *device)
@@ -153,11 +154,11 @@ static tracer tracer_for(const struct project *project, const lam_device_info *d
         return (tracer){is_slices(project) ? lam_project_slices_cpu
                         : is_flat(project) ? lam_project_flat_cpu
                                            : lam_project_rays_cpu,
-                        PROJECT_CPU_BITS, 2};
+                        PROJECT_CPU_BITS, 2, 4};
     static _Thread_local char name[64];
-    int threads = 256, run = 4, view_bits = 1;
+    int threads = 256, run = 4, view_bits = 1, team = 4;
     if (getenv("LAMELLA_TUNE_PROJECT"))
-        sscanf(getenv("LAMELLA_TUNE_PROJECT"), "%d,%d,%d", &threads, &run, &view_bits);
+        sscanf(getenv("LAMELLA_TUNE_PROJECT"), "%d,%d,%d,%d", &threads, &run, &view_bits, &team);
     snprintf(name, sizeof name, "lam_project_%s_%d_%d",
              is_slices(project) ? "slices"
              : is_flat(project) ? "flat"
@@ -165,7 +166,8 @@ static tracer tracer_for(const struct project *project, const lam_device_info *d
              threads, run);
     return (tracer){{name, &lam_module_ray_project, threads},
                     bits_for(threads, 10) + (is_slices(project) ? 2 : 0),
-                    view_bits};
+                    view_bits,
+                    team};
 }
 
 static lam_status project_load(const lam_op *op, lam_device *device, lam_error *err)
@@ -251,8 +253,10 @@ static int64_t lay_blocks(project_params *p, tracer t, int64_t first, int64_t en
     p->column_bits = bits_for(columns, t.ray_bits - p->row_bits - bits_for(end - first, t.view_bits));
     p->view_bits = t.ray_bits - p->row_bits - p->column_bits;
     p->column_blocks = (int32_t)lam_div_up(columns, 1 << p->column_bits);
-    p->view_blocks = (int32_t)lam_div_up(end - first, 1 << p->view_bits);
-    return (int64_t)p->column_blocks * p->view_blocks * lam_div_up(rows, 1 << p->row_bits);
+    const int64_t view_blocks = lam_div_up(end - first, 1 << p->view_bits);
+    p->teams = (int32_t)lam_div_up(view_blocks, t.team);
+    p->team = (int32_t)lam_div_up(view_blocks, p->teams);
+    return (int64_t)p->team * p->column_blocks * p->teams * lam_div_up(rows, 1 << p->row_bits);
 }
 
 static lam_status project_run(const lam_op *op, const lam_call *call, lam_error *err)

@@ -174,8 +174,8 @@ LAM_INLINE void slices_block(const lam_block *block)
 {
     const project_params *p = block->params;
     const ray_view *views = block->spans[1];
-    const float *packed =
-        (const float *)block->spans[0] + block->index / p->column_blocks / p->view_blocks * p->brick_floats;
+    const float *packed = (const float *)block->spans[0] +
+                          block->index / p->team / p->column_blocks / p->teams * p->brick_floats;
     sheet *const sheets = block->shared, *last = sheets;
     int32_t first = INT32_MAX, end = INT32_MIN;
     for (int i = 0; i < RAYS; i += RAY_BRICK) {

@@ -24,7 +24,8 @@ typedef struct project_params {
     ray_sums sums;
     int32_t first_view, end_view;
     int32_t row_bits, column_bits, view_bits; /* a block's extents, as powers of 2 */
-    int32_t column_blocks, view_blocks;
+    int32_t team, column_blocks,
+        teams;       /* blocks count through a team of views, the columns, the teams, the rows */
     int32_t is_last; /* of the parts: it turns sums into integrals */
     float scale;
 } project_params;
@@ -186,13 +187,14 @@ typedef struct project_pixel {
     int32_t column, view, row;
 } project_pixel;
 
-/* Ray `index` of a block. Rows count fastest within a block, and slowest among blocks. */
+/* Ray `index` of a block. Its rows count fastest, then its columns. */
 LAM_INLINE project_pixel project_pixel_of(const project_params *p, uint32_t block, uint32_t index)
 {
+    const int32_t member = ray_take(&block, p->team);
     project_pixel pixel;
     pixel.column = p->sums.out.x0 + (ray_take(&block, p->column_blocks) << p->column_bits) +
                    (int32_t)(index >> p->row_bits & ((1U << p->column_bits) - 1));
-    pixel.view = p->first_view + (ray_take(&block, p->view_blocks) << p->view_bits) +
+    pixel.view = p->first_view + ((ray_take(&block, p->teams) * p->team + member) << p->view_bits) +
                  (int32_t)(index >> (p->row_bits + p->column_bits));
     pixel.row = p->sums.out.z0 + (int32_t)((block << p->row_bits) + (index & ((1U << p->row_bits) - 1)));
     return pixel;

@@ -28,7 +28,7 @@ LAM_INLINE void weigh_as(bool is_cone, int32_t sharing, const weight_scan *scan,
         to[x] = from[x] * weight_at(scan, is_cone, sharing, view, (float)(at.x0 + x), (float)at.z0);
 }
 
-/* With constants, the usual kinds of scan become vector code. */
+/* With constants, all but a helix become vector code. */
 LAM_INLINE void weigh(weight_scan scan, weight_view view, lam_region at, const float *from, float *to)
 {
     if (scan.sharing == WEIGHT_HELICAL)
@@ -104,14 +104,12 @@ LAM_INLINE void convolve(ramp_point *held, const ramp_layout *layout, const ramp
 {
     const int32_t length = layout->length;
     const uint32_t tasks = (uint32_t)length / RAMP_RADIX;
-    for (int pass = 0; pass < 2; pass++)
-        for (uint32_t task = 0; task < tasks; task++)
-            ramp_outer_task(held, table + layout->twiddles, length, pass, task, false);
+    RAMP_ROLLED for (int pass = 0; pass < 2; pass++) for (uint32_t task = 0; task < tasks; task++)
+        ramp_outer_task(held, table + layout->twiddles, length, pass, task, false);
     for (uint32_t task = 0; task < tasks; task++)
         ramp_inner_task(held, spectrum, length, task);
-    for (int pass = 1; pass >= 0; pass--)
-        for (uint32_t task = 0; task < tasks; task++)
-            ramp_outer_task(held, table + layout->twiddles, length, pass, task, true);
+    RAMP_ROLLED for (int pass = 1; pass >= 0; pass--) for (uint32_t task = 0; task < tasks; task++)
+        ramp_outer_task(held, table + layout->twiddles, length, pass, task, true);
 }
 
 LAM_INLINE void ramp_block(const lam_block *block)

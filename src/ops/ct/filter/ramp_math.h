@@ -25,15 +25,23 @@
 #ifdef LAM_KERNEL
 #define RAMP_GLOBAL LAM_GLOBAL
 #define RAMP_LOCAL LAM_LOCAL
-#define RAMP_EACH LAM_UNROLLED
+#define RAMP_ROLLED _Pragma("unroll 1")
+#define RAMP_UNROLLED LAM_UNROLL
 typedef float ramp_real;
 #else
 #define RAMP_GLOBAL
 #define RAMP_LOCAL
-#define RAMP_EACH(index, count) _Pragma("GCC unroll 16") for (int index = 0; index < (count); index++)
+#define RAMP_ROLLED _Pragma("GCC unroll 1")
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define RAMP_UNROLLED RAMP_ROLLED /* or it takes minutes to compile */
+#else
+#define RAMP_UNROLLED _Pragma("GCC unroll 16")
+#endif
 #define RAMP_LANES 8 /* each holds a pair of its own */
 typedef float ramp_real __attribute__((vector_size(4 * RAMP_LANES)));
 #endif
+
+#define RAMP_EACH(index, count) RAMP_UNROLLED for (int index = 0; index < (count); index++)
 
 typedef struct __attribute__((aligned(8))) ramp_point {
     ramp_real re, im;

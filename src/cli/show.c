@@ -100,7 +100,11 @@ static void put_steps(FILE *to, const json_t *report)
                 strcmp(key, "residuals") == 0)
                 continue;
             fprintf(to, "%s%s", joint, key);
-            if (!json_is_true(value))
+            for (size_t k = 0; k < json_array_size(value); k++) { /* as they are typed */
+                fputc(k ? ',' : ' ', to);
+                put_value(to, json_array_get(value, k));
+            }
+            if (!json_is_true(value) && !json_is_array(value))
                 put_member(to, " ", step, key);
             joint = ", ";
         }

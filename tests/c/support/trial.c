@@ -2,6 +2,8 @@
 
 #include "stream/measure.h"
 
+static atomic_bool never;
+
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -100,7 +102,7 @@ lam_job *trial_job(lam_context *context, const char *chain, const lam_array *inp
 void trial_shapes(const lam_job *job, int64_t size[3], const lam_box *out, lam_box *need)
 {
     lam_error err;
-    const lam_scene scene = {&(lam_source_params){0}, .threads = 1, .stop = &(atomic_bool){false}};
+    const lam_scene scene = {&(lam_source_params){0}, .threads = 1, .stop = &never};
     lam_op *ops[LAM_MAX_OPS];
     int count = 0;
     lam_volume volume = {0};
@@ -140,7 +142,7 @@ lam_array trial_run(lam_context *context, const char *chain, const lam_array *in
 lam_array trial_run_ops(lam_context *context, lam_op **ops, int count, const lam_array *input)
 {
     lam_error err;
-    lam_run run = {.stop = &(atomic_bool){false}, .scratch_dir = "/tmp", .lock = PTHREAD_MUTEX_INITIALIZER};
+    lam_run run = {.stop = &never, .scratch_dir = "/tmp", .lock = PTHREAD_MUTEX_INITIALIZER};
     assert_ok(lam_source_open_array(input, &run.input, &err));
     const lam_volume *volume = &run.input->volume;
     for (int i = 0; i < count; volume = &ops[i++]->out)

@@ -81,15 +81,11 @@ def check(lamella, reference, monkeypatch):
     return run
 
 
-def assert_shows(volume, ellipsoids, voxel):
-    truth = ct.voxels(ellipsoids, volume.shape[::-1], voxel, samples=2)
-    value, region = max(ct.flat_regions(truth, 1), key=lambda pair: pair[1].sum())
-    assert volume[region].mean() == pytest.approx(value, rel=0.01)
-    assert np.corrcoef(volume.ravel(), truth.ravel())[0, 1] > 0.98
-
-
 def test_dxchange_gives_attenuation_per_millimetre(reference):
-    assert_shows(reference, BODY, PIXEL_MM)
+    truth = ct.voxels(BODY, (COLUMNS, COLUMNS, ROWS), PIXEL_MM, samples=2)
+    value, region = max(ct.flat_regions(truth, 1), key=lambda pair: pair[1].sum())
+    assert reference[region].mean() == pytest.approx(value, rel=0.01)
+    assert np.corrcoef(reference.ravel(), truth.ravel())[0, 1] > 0.98
 
 
 def test_dxchange_in_sinogram_order_and_radians(check):
@@ -253,7 +249,7 @@ def test_nikon_with_its_axis_off_centre_and_rolled(lamella, keys):
     """Simulated in CIL's frame, where z points up and an image starts at its top right."""
     near, far, pixel, columns, rows, views, first = 60.0, 240.0, 0.8, 64, 40, 90, 17.0
     offset, roll, tilt, panel = (
-        (0.5, 3.0, 0.0, (0.0, 0.0)) if keys == "old" else (-0.4, -3.0, 2.0, (1.5, -2.0))
+        (0.5, 3.0, 0.0, (0.0, 0.0)) if keys == "old" else (-0.4, -3.0, 6.0, (1.5, -2.0))
     )
     rise = rows * pixel / 2 * np.tan(np.radians(roll))
     axis_keys = {
@@ -296,7 +292,8 @@ def test_nikon_with_its_axis_off_centre_and_rolled(lamella, keys):
     poses = [
         (Rotation.from_euler("z", -a, degrees=True) * upright).apply(scanner) * [1, -1, -1] for a in angles
     ]
-    body = ct.body(5, 3, value=0.1)
+    places = [(3.0, 1.0, 1.5), (-1.0, -3.0, -1.5), (-2.5, 2.0, 0.0)]
+    body = [ball for place in places for ball in ct.ball(place, 1.0, 0.1)]
     for number, view in enumerate(ct.project(body, np.array(poses), columns, rows, cone=True, rays=2), 1):
         tifffile.imwrite(
             lamella.folder / f"part_{number:04}.tif", np.rint(60000 * np.exp(-view)).astype("u2")
@@ -304,9 +301,11 @@ def test_nikon_with_its_axis_off_centre_and_rolled(lamella, keys):
 
     volume = reconstruct(lamella, "part.xtekct", "--backend", "cpu")[0]
     voxel = pixel * near / far
-    assert_shows(volume, body, voxel)
-    truth = ct.voxels(body, volume.shape[::-1], voxel, samples=2)
-    np.testing.assert_allclose(ct.centroid(volume * (truth > 0)), ct.centroid(truth), atol=0.1)
+    points = ct.grid(volume.shape[::-1], voxel)
+    for place in places:
+        distance = np.linalg.norm(points - place, axis=-1)
+        assert volume[distance < 0.6].mean() == pytest.approx(0.1, rel=0.01)
+        np.testing.assert_allclose(ct.centroid(volume * (distance < 1.5), voxel), place, atol=0.1 * voxel)
 
 
 def test_real_scans_open_with_no_flags(lamella, data):

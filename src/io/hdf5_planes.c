@@ -73,6 +73,7 @@ static bool map(lam_hdf5_dataset *dataset, hid_t properties, size_t index, hid_t
     if (!planes->picks) {
         planes->picks = calloc(size[LAM_Z], sizeof *planes->picks);
         planes->parts = calloc(MAX_PARTS, sizeof *planes->parts);
+        planes->part_count = 0;
         if (!planes->picks || !planes->parts)
             return false;
         for (int64_t z = 0; z < size[LAM_Z]; z++)

@@ -13,6 +13,9 @@
 #define NEGLIGIBLE_PIXELS 5e-4
 #define NEGLIGIBLE_SHARE 1e-6
 
+/* Pixels to a voxel, up to which the shadow of a wide tile fits BACK_PITCH. */
+#define COARSE_PIXELS 2.05
+
 /* Updates for each processor in one launch: a tenth of a second on a large card. */
 #define LAUNCH_UPDATES (INT64_C(1) << 30)
 
@@ -29,37 +32,33 @@ typedef struct back {
     lam_footprint footprint;
     back_matrix *matrices;
     stance stance;
-    int64_t pace; /* the most new rows that a plane needs */
-    bool is_thin; /* most of a deep tile would lie outside the volume */
+    int64_t pace;   /* the most new rows that a plane needs */
+    bool is_thin;   /* most of a deep tile would lie outside the volume */
+    bool is_coarse; /* a wide tile's shadow would seldom fit a GPU's stage */
 } back;
 
 /* ---- Kernels ---- */
 
 extern const lam_module lam_module_back_tilted, lam_module_back_upright, lam_module_back_level,
-    lam_module_back_thin;
+    lam_module_back_coarse, lam_module_back_thin;
 extern const lam_module lam_module_back_v1, lam_module_back_v2, lam_module_back_v3, lam_module_back_v4,
-    lam_module_back_v5, lam_module_back_v6, lam_module_back_v7;
+    lam_module_back_v6, lam_module_back_v9;
+static const lam_module *const trials[] = {
+    [1] = &lam_module_back_v1, [2] = &lam_module_back_v2, [3] = &lam_module_back_v3,
+    [4] = &lam_module_back_v4, [6] = &lam_module_back_v6, [9] = &lam_module_back_v9};
 
-#define GPU_KERNEL(name, module, SHAPE)                                      \
-    {                                                                        \
-        "lam_back_" #name, &lam_module_back_##module, SHAPE(BACK_THREADS_OF) \
-    }
-#define GPU_VARIANT(name, SHAPE)                                          \
-    GPU_KERNEL(name, name, SHAPE),                                        \
-    {                                                                     \
-        SHAPE(BACK_WIDTH_OF), SHAPE(BACK_HEIGHT_OF), SHAPE(BACK_DEPTH_OF) \
-    }
+#define GPU_VARIANT(name, SHAPE)                                                    \
+    .kernel = {"lam_back_" #name, &lam_module_back_##name, SHAPE(BACK_THREADS_OF)}, \
+    .tile = {SHAPE(BACK_WIDTH_OF), SHAPE(BACK_HEIGHT_OF), SHAPE(BACK_DEPTH_OF)}
 
 static const back_variant gpu_variants[] = {
-    [TILTED] = {GPU_VARIANT(tilted, BACK_TILTED), 2},
-    [UPRIGHT] = {GPU_VARIANT(upright, BACK_UPRIGHT), 1.4},
-    [LEVEL] = {GPU_VARIANT(level, BACK_LEVEL), 0.4, GPU_KERNEL(lines, level, BACK_LEVEL)},
+    [TILTED] = {GPU_VARIANT(tilted, BACK_TILTED), .cost = 1.8},
+    [UPRIGHT] = {GPU_VARIANT(upright, BACK_UPRIGHT), .cost = 1.25},
+    [LEVEL] = {GPU_VARIANT(level, BACK_LEVEL), .cost = 0.45,
+               .lines = {"lam_back_lines", &lam_module_back_level, BACK_LEVEL(BACK_THREADS_OF)}},
 };
-static const back_variant gpu_thin = {GPU_VARIANT(thin, BACK_THIN), 3};
-static const back_variant trials[] = {{GPU_VARIANT(v1, BACK_V1)}, {GPU_VARIANT(v2, BACK_V2)},
-                                      {GPU_VARIANT(v3, BACK_V3)}, {GPU_VARIANT(v4, BACK_V4)},
-                                      {GPU_VARIANT(v5, BACK_V5)}, {GPU_VARIANT(v6, BACK_V6)},
-                                      {GPU_VARIANT(v7, BACK_V7)}};
+static const back_variant gpu_coarse = {GPU_VARIANT(coarse, BACK_COARSE), .cost = 2.5};
+static const back_variant gpu_thin = {GPU_VARIANT(thin, BACK_THIN), .cost = 3.4};
 
 static back_variant variant_for(const back *b, const lam_device_info *device)
 {
@@ -67,12 +66,15 @@ static back_variant variant_for(const back *b, const lam_device_info *device)
         return b->is_thin ? lam_back_cpu_thin_level : lam_back_cpu_level;
     if (device->runs_cpu_kernels)
         return b->is_thin ? lam_back_cpu_thin : lam_back_cpu_any;
-    back_variant variant = b->is_thin ? gpu_thin : gpu_variants[b->stance];
-    if (getenv("BACK_TRIAL"))
-        variant = trials[getenv("BACK_TRIAL")[0] - '1'];
+    back_variant variant = b->is_thin ? gpu_thin : b->is_coarse ? gpu_coarse : gpu_variants[b->stance];
     variant.kernel.shared_bytes =
         INT64_C(16) * (variant.lines.name ? BACK_LEVEL_VECTORS
                                           : BACK_SHARED_VECTORS(BACK_STAGE_ROWS(device->shared_bytes)));
+    if (getenv("BACK_TRIAL")) {
+        const int trial = getenv("BACK_TRIAL")[0] - '0';
+        variant.kernel.module = trials[trial];
+        variant.kernel.shared_bytes *= trial & 2 ? 2 : 1;
+    }
     return variant;
 }
 
@@ -101,13 +103,23 @@ static void centered_matrix(const lam_geometry *geometry, int64_t view, double m
             m[form][i] -= m[2][i] * (double)pixel[form];
 }
 
+static double half_of(const lam_geometry *geometry, int axis)
+{
+    return floor((double)geometry->volume[axis] / 2);
+}
+
+static double least_w(const lam_geometry *geometry, double m[3][4])
+{
+    double w = m[2][3];
+    for (int axis = 0; axis < 3; axis++)
+        w -= fabs(m[2][axis]) * half_of(geometry, axis);
+    return w;
+}
+
 static stance stance_of(const lam_geometry *geometry, double m[3][4])
 {
-    double half[3], nearest = m[2][3];
-    for (int i = 0; i < 3; i++) {
-        half[i] = floor((double)geometry->volume[i] / 2);
-        nearest -= fabs(m[2][i]) * half[i];
-    }
+    const double half[3] = {half_of(geometry, LAM_X), half_of(geometry, LAM_Y), half_of(geometry, LAM_Z)};
+    const double nearest = least_w(geometry, m);
     const double pixels = (double)lam_max(geometry->sinograms[LAM_COLUMN], geometry->sinograms[LAM_ROW]);
     if (fabs(m[0][LAM_Z]) * half[LAM_Z] > NEGLIGIBLE_PIXELS * nearest ||
         fabs(m[2][LAM_Z]) * half[LAM_Z] > fmin(NEGLIGIBLE_SHARE, NEGLIGIBLE_PIXELS / pixels) * nearest)
@@ -150,6 +162,8 @@ static lam_status back_prepare(lam_op *op, lam_error *err)
         double m[3][4];
         centered_matrix(geometry, view, m);
         b->stance = (stance)lam_min(b->stance, stance_of(geometry, m));
+        b->is_coarse |=
+            hypot(m[0][LAM_X], m[0][LAM_Y]) > COARSE_PIXELS * (m[2][3] + least_w(geometry, m)) / 2;
         b->matrices[view] = (back_matrix){form_of(m[0]), form_of(m[1]), form_of(m[2])};
     }
     for (int64_t view = 0; view < views && b->stance != TILTED; view++)

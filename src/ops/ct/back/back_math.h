@@ -139,12 +139,13 @@ LAM_INLINE int64_t back_row_offset(const back_pass *p, int32_t view, int32_t row
                      (uint32_t)((view - p->input.y0) * p->input.pitch));
 }
 
+/* Zero where the pass has none. It reads either way, so that no branch keeps one load waiting for another. */
 LAM_INLINE float back_pixel(const back_pass *p, BACK_GLOBAL const float *input, int32_t view, int32_t column,
                             int32_t row)
 {
-    return column >= 0 && column < p->in.x1 && back_has_row(p, row)
-               ? input[back_row_offset(p, view, row) + column]
-               : 0.0F;
+    const bool has_column = (uint32_t)column < (uint32_t)p->in.x1, has_row = back_has_row(p, row);
+    const float pixel = input[back_row_offset(p, view, has_row ? row : p->in.z0) + (has_column ? column : 0)];
+    return has_column && has_row ? pixel : 0.0F;
 }
 
 LAM_INLINE float back_lerp(float a, float b, float t)

@@ -12,14 +12,8 @@
 /* For back_gpu.h. */
 #define BACK_UPRIGHT(of) of(32, 16, 16, 128, 4)
 #define BACK_TILTED(of) of(32, 16, 16, 128, 4)
+#define BACK_COARSE(of) of(16, 16, 16, 128, 4)
 #define BACK_THIN(of) of(32, 32, 1, 128, 4)
-#define BACK_V1(of) of(16, 16, 16, 128, 4)
-#define BACK_V2(of) of(16, 16, 32, 128, 4)
-#define BACK_V3(of) of(32, 16, 16, 256, 3)
-#define BACK_V4(of) of(32, 32, 16, 256, 2)
-#define BACK_V5(of) of(32, 16, 16, 256, 4)
-#define BACK_V6(of) of(16, 16, 16, 128, 4)
-#define BACK_V7(of) of(32, 16, 16, 256, 3)
 
 /* Its shared memory holds two stages, each for one view's shadow, and two batches of back_shadow. A warp
  * reads about ten columns of up to three rows at once, and at this pitch those lie in different banks. */

@@ -42,10 +42,10 @@ typedef struct back {
 extern const lam_module lam_module_back_tilted, lam_module_back_upright, lam_module_back_level,
     lam_module_back_coarse, lam_module_back_thin;
 extern const lam_module lam_module_back_v1, lam_module_back_v2, lam_module_back_v3, lam_module_back_v4,
-    lam_module_back_v6, lam_module_back_v9;
+    lam_module_back_v6;
 static const lam_module *const trials[] = {
     [1] = &lam_module_back_v1, [2] = &lam_module_back_v2, [3] = &lam_module_back_v3,
-    [4] = &lam_module_back_v4, [6] = &lam_module_back_v6, [9] = &lam_module_back_v9};
+    [4] = &lam_module_back_v4, [6] = &lam_module_back_v6};
 
 #define GPU_VARIANT(name, SHAPE)                                                    \
     .kernel = {"lam_back_" #name, &lam_module_back_##name, SHAPE(BACK_THREADS_OF)}, \

@@ -108,7 +108,8 @@ static void release_scan(scan *s)
 
 static uint64_t from_environment(const char *name, uint64_t otherwise)
 {
-    return getenv(name) ? strtoull(getenv(name), NULL, 10) : otherwise;
+    const char *text = getenv(name);
+    return text ? strtoull(text, NULL, 10) : otherwise;
 }
 
 /* ---- The definition ---- */

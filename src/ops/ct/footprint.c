@@ -114,7 +114,7 @@ lam_status lam_footprint_init(lam_footprint *footprint, const lam_geometry *geom
     *footprint = (lam_footprint){.geometry = geometry, .groups = groups, .end = groups};
     footprint->low = malloc(count * groups * sizeof *footprint->low);
     footprint->high = malloc(count * groups * sizeof *footprint->high);
-    range *planes = malloc(count * sizeof *planes);
+    range *planes = calloc(count, sizeof *planes);
     if (!footprint->low || !footprint->high || !planes) {
         free(planes);
         return lam_fail_memory(err, "the geometry");

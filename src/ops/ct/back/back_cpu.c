@@ -7,7 +7,8 @@
 #include "ops/ct/back/variant.h"
 #include "ops/ct/back/vectors.h"
 
-#define TILE_VOXELS 4096
+#define SLICE_SIDE 64 /* of the tile for a thin, level scan */
+#define TILE_VOXELS (SLICE_SIDE * SLICE_SIDE)
 #define RUN 128 /* voxels; divides a plane of every tile */
 #define STAGE_WIDTH 144
 #define STAGE_ROWS 96
@@ -125,8 +126,7 @@ LAM_INLINE void add_level_view(const job *j, int32_t view, const back_matrix *ma
 {
     workspace *space = j->space;
     const back_line line = back_line_of(j->pass, matrix->column, j->tile);
-    const float highest =
-        lam_fmax(line.x, 0) * (float)j->pass->tile.x + lam_fmax(line.y, 0) * (float)j->pass->tile.y;
+    const float highest = (lam_fmax(line.x, 0) + lam_fmax(line.y, 0)) * SLICE_SIDE;
     const int32_t count = (int32_t)(line.start + highest) + LANES + 2;
     const back_height at = back_height_of(j->pass, matrix->row, j->tile.z);
     float *samples = space->rows[0];
@@ -137,29 +137,27 @@ LAM_INLINE void add_level_view(const job *j, int32_t view, const back_matrix *ma
             samples[c] = back_lerp(samples[c], space->rows[1][c], at.rest);
     }
 
-    /* A patch's first sample, and how far beyond that its lowest voxel lands. */
-    const int32_t across = j->pass->tile.x / 4, down = j->pass->tile.y / 2;
     const float lowest = 3 * lam_fmin(line.x, 0) + lam_fmin(line.y, 0);
-    int32_t firsts[TILE_VOXELS / LANES];
-    float starts[TILE_VOXELS / LANES];
-    for (int32_t y = 0; y < down; y++) {
-        LAM_SIMD
-        for (int32_t x = 0; x < across; x++) {
-            const float u = (float)(4 * x) * line.x + ((float)(2 * y) * line.y + (line.start + lowest));
-            firsts[y * across + x] = (int32_t)u;
-            starts[y * across + x] = u - (float)(int32_t)u;
-        }
-    }
-
     const floats offsets = *(floats *)space->i * line.x + *(floats *)space->j * line.y - lowest;
-    for (int32_t patch = 0; patch < across * down; patch++) {
-        const floats places = offsets + starts[patch];
-        const integers lanes = __builtin_convertvector(places, integers);
-        floats left, right;
-        pick(&left, samples + firsts[patch], &lanes);
-        pick(&right, samples + firsts[patch] + 1, &lanes);
-        ((floats *)space->sums)[patch] +=
-            left + (places - __builtin_convertvector(lanes, floats)) * (right - left);
+    floats *sums = (floats *)space->sums;
+    for (int32_t y = 0; y < SLICE_SIDE; y += 2) {
+        /* Each patch's first sample, and how far beyond that its lowest voxel lands. */
+        int32_t firsts[SLICE_SIDE / 4];
+        float starts[SLICE_SIDE / 4];
+        LAM_SIMD
+        for (int32_t patch = 0; patch < SLICE_SIDE / 4; patch++) {
+            const float u = (float)(4 * patch) * line.x + ((float)y * line.y + (line.start + lowest));
+            firsts[patch] = (int32_t)u;
+            starts[patch] = u - (float)(int32_t)u;
+        }
+        for (int32_t patch = 0; patch < SLICE_SIDE / 4; patch++) {
+            const floats places = offsets + starts[patch];
+            const integers lanes = __builtin_convertvector(places, integers);
+            floats left, right;
+            pick(&left, samples + firsts[patch], &lanes);
+            pick(&right, samples + firsts[patch] + 1, &lanes);
+            *sums++ += left + (places - __builtin_convertvector(lanes, floats)) * (right - left);
+        }
     }
 }
 
@@ -220,4 +218,4 @@ LAM_CPU_KERNEL(level_block)
 
 const back_variant lam_back_cpu_any = {KERNEL(any_block), {32, 16, 8}, 10};
 const back_variant lam_back_cpu_thin = {KERNEL(any_block), {64, 32, 1}, 10};
-const back_variant lam_back_cpu_thin_level = {KERNEL(level_block), {64, 64, 1}, 3};
+const back_variant lam_back_cpu_thin_level = {KERNEL(level_block), {SLICE_SIDE, SLICE_SIDE, 1}, 3};

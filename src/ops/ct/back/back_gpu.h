@@ -18,7 +18,7 @@
 #define ACROSS (BACK_SHAPE(BACK_WIDTH_OF) / 16)
 #define PILLAR_X(n) (int32_t)(SELF % 8 + SELF / 32 % 2 * 8 + (n) % ACROSS * 16)
 #define PILLAR_Y(n) (int32_t)(SELF / 8 % 4 + SELF / 64 * 4 + (n) / ACROSS * (THREADS / 16))
-#include "ops/ct/back/back_pillars.h"
+#include "ops/ct/back/pillars_gpu.h"
 
 /* ---- Coordinates ----
  *

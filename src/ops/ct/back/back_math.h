@@ -7,16 +7,11 @@
 
 #include "gpu/view.h"
 
-#if defined(__OPENCL_VERSION__)
-#define BACK_GLOBAL __global
-#else
-#define BACK_GLOBAL
-#endif
-
-#if defined(__OPENCL_VERSION__) || defined(__CUDACC__)
+#if defined(LAM_GPU_KERNEL_H) /* which GPU code includes first */
 #define BACK_ROLLED _Pragma("unroll 1")
 #else
 #define BACK_ROLLED
+#define LAM_GLOBAL
 #endif
 
 enum {
@@ -84,7 +79,7 @@ LAM_INLINE bool back_is_wanted(const back_pass *p, int32_t x, int32_t y, int32_t
            z < p->out.z1;
 }
 
-LAM_INLINE float back_first_sum(const back_pass *p, BACK_GLOBAL const float *earlier, int32_t x, int32_t y,
+LAM_INLINE float back_first_sum(const back_pass *p, LAM_GLOBAL const float *earlier, int32_t x, int32_t y,
                                 int32_t z)
 {
     if (!p->resumes || !back_is_wanted(p, x, y, z))
@@ -93,7 +88,7 @@ LAM_INLINE float back_first_sum(const back_pass *p, BACK_GLOBAL const float *ear
     return earlier[line * (p->out.x1 - p->out.x0) + (x - p->out.x0)];
 }
 
-LAM_INLINE void back_store(const back_pass *p, BACK_GLOBAL float *output, int32_t x, int32_t y, int32_t z,
+LAM_INLINE void back_store(const back_pass *p, LAM_GLOBAL float *output, int32_t x, int32_t y, int32_t z,
                            float sum)
 {
     if (back_is_wanted(p, x, y, z))
@@ -140,7 +135,7 @@ LAM_INLINE int64_t back_row_offset(const back_pass *p, int32_t view, int32_t row
 }
 
 /* Zero where the pass has none. It reads either way, so that no branch keeps one load waiting for another. */
-LAM_INLINE float back_pixel(const back_pass *p, BACK_GLOBAL const float *input, int32_t view, int32_t column,
+LAM_INLINE float back_pixel(const back_pass *p, LAM_GLOBAL const float *input, int32_t view, int32_t column,
                             int32_t row)
 {
     const bool has_column = (uint32_t)column < (uint32_t)p->in.x1, has_row = back_has_row(p, row);
@@ -222,7 +217,7 @@ LAM_INLINE back_shadow back_cast(const back_pass *p, back_matrix m, back_place t
 }
 
 /* Adds a view to the voxel (i, j, k) of a tile straight from the window, for a shadow too large to copy. */
-LAM_INLINE float back_add_directly(const back_pass *p, BACK_GLOBAL const float *input, int32_t view,
+LAM_INLINE float back_add_directly(const back_pass *p, LAM_GLOBAL const float *input, int32_t view,
                                    const back_shadow *shadow, float i, float j, float k, float sum)
 {
     const float magnification = 1.0F / back_apply(shadow->matrix.w, i, j, k);
@@ -258,7 +253,7 @@ LAM_INLINE back_height back_height_of(const back_pass *p, back_form row, int32_t
     return height;
 }
 
-LAM_INLINE float back_sample(const back_pass *p, BACK_GLOBAL const float *input, int32_t view, int32_t column,
+LAM_INLINE float back_sample(const back_pass *p, LAM_GLOBAL const float *input, int32_t view, int32_t column,
                              back_height at)
 {
     return back_lerp(back_pixel(p, input, view, column, at.row),

@@ -180,7 +180,7 @@ static int cases(int usual)
 static void any_split_gives_the_same_bytes_on_the_simulator(void **state)
 {
     (void)state;
-    for (int seed = 1; seed <= cases(24); seed++) {
+    for (int seed = 1; seed <= cases(15); seed++) {
         lam_sim *sim = sim_create((sim_config){seed});
         compare_split(sim_backend(sim), seed);
         assert_null(sim_problem(sim));

@@ -104,12 +104,14 @@ LAM_INLINE void convolve(ramp_point *held, const ramp_layout *layout, const ramp
 {
     const int32_t length = layout->length;
     const uint32_t tasks = (uint32_t)length / RAMP_RADIX;
-    RAMP_ROLLED for (int pass = 0; pass < 2; pass++) for (uint32_t task = 0; task < tasks; task++)
-        ramp_outer_task(held, table + layout->twiddles, length, pass, task, false);
+    for (int pass = 0; pass < 2; pass++)
+        for (uint32_t task = 0; task < tasks; task++)
+            ramp_outer_task(held, table + layout->twiddles, length, pass, task, false);
     for (uint32_t task = 0; task < tasks; task++)
         ramp_inner_task(held, spectrum, length, task);
-    RAMP_ROLLED for (int pass = 1; pass >= 0; pass--) for (uint32_t task = 0; task < tasks; task++)
-        ramp_outer_task(held, table + layout->twiddles, length, pass, task, true);
+    for (int pass = 1; pass >= 0; pass--)
+        for (uint32_t task = 0; task < tasks; task++)
+            ramp_outer_task(held, table + layout->twiddles, length, pass, task, true);
 }
 
 LAM_INLINE void ramp_block(const lam_block *block)

@@ -25,15 +25,13 @@
 #ifdef LAM_KERNEL
 #define RAMP_GLOBAL LAM_GLOBAL
 #define RAMP_LOCAL LAM_LOCAL
-#define RAMP_ROLLED _Pragma("unroll 1")
 #define RAMP_UNROLLED LAM_UNROLL
 typedef float ramp_real;
 #else
 #define RAMP_GLOBAL
 #define RAMP_LOCAL
-#define RAMP_ROLLED _Pragma("GCC unroll 1")
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-#define RAMP_UNROLLED RAMP_ROLLED /* or it takes minutes to compile */
+#define RAMP_UNROLLED _Pragma("GCC unroll 1") /* or it takes minutes to compile */
 #else
 #define RAMP_UNROLLED _Pragma("GCC unroll 16")
 #endif

@@ -17,6 +17,7 @@ enum {
 extern const lam_module lam_module_fft_rows;
 static const lam_kernel pack = {"lam_fft_pack", &lam_module_fft_rows, LAM_FFT_THREADS};
 static const lam_kernel unpack = {"lam_fft_unpack", &lam_module_fft_rows, LAM_FFT_THREADS};
+static const lam_kernel turn = {"lam_fft_turn", &lam_module_fft_rows, LAM_FFT_THREADS};
 
 /* ---- Sizes ---- */
 
@@ -40,6 +41,23 @@ static int64_t spare_bytes(int64_t length)
 int64_t lam_fft_work_bytes(const lam_device_info *device, int64_t length)
 {
     return device->runs_cpu_kernels ? 0 : LAM_FFT_ALIGN + batch_bytes(length) + spare_bytes(length);
+}
+
+int64_t lam_fft2_work_bytes(const lam_device_info *device, int64_t width, int64_t height)
+{
+    return lam_max(lam_fft_work_bytes(device, width), lam_fft_work_bytes(device, height));
+}
+
+int64_t lam_fft_good_length(int64_t least)
+{
+    for (int64_t length = lam_round_up(lam_max(least, 1), 2);; length += 2) {
+        int64_t rest = length;
+        for (int factor = 2; factor <= 5; factor++)
+            while (rest % factor == 0)
+                rest /= factor;
+        if (rest == 1)
+            return length;
+    }
 }
 
 /* ---- Plans ---- */
@@ -152,19 +170,30 @@ static lam_status move_rows(lam_queue *queue, const lam_fft *fft, int64_t first,
     return lam_launch_bare(queue, &launch, err);
 }
 
+static lam_span batch_in(lam_span work, const lam_fft_plan *plan)
+{
+    return lam_span_part(work, lam_round_up(work.offset, LAM_FFT_ALIGN) - work.offset,
+                         batch_bytes(plan->length));
+}
+
+static lam_status run_batch(lam_queue *queue, lam_fft_plan *plan, lam_span work, lam_error *err)
+{
+    if (plan->length == 1)
+        return LAM_OK;
+    const lam_span data = batch_in(work, plan);
+    const lam_span spare = lam_span_part(work, data.offset - work.offset + data.bytes, plan->spare_bytes);
+    pthread_mutex_lock(&plan->lock);
+    const lam_status status = queue->device->backend->fft->run_batch(queue, plan, data, spare, err);
+    pthread_mutex_unlock(&plan->lock);
+    return status;
+}
+
 static lam_status run_batches(lam_queue *queue, lam_fft_plan *plan, const lam_fft *fft, lam_error *err)
 {
-    const int64_t start = lam_round_up(fft->work.offset, LAM_FFT_ALIGN) - fft->work.offset;
-    const lam_span data = lam_span_part(fft->work, start, batch_bytes(fft->length));
-    const lam_span spare = lam_span_part(fft->work, start + data.bytes, plan->spare_bytes);
+    const lam_span data = batch_in(fft->work, plan);
     for (int64_t first = 0; first < fft->rows; first += plan->batch) {
         LAM_TRY(move_rows(queue, fft, first, data, true, err));
-        if (fft->length > 1) {
-            pthread_mutex_lock(&plan->lock);
-            const lam_status status = queue->device->backend->fft->run_batch(queue, plan, data, spare, err);
-            pthread_mutex_unlock(&plan->lock);
-            LAM_TRY(status);
-        }
+        LAM_TRY(run_batch(queue, plan, fft->work, err));
         LAM_TRY(move_rows(queue, fft, first, data, false, err));
     }
     return LAM_OK;
@@ -179,6 +208,13 @@ static bool holds(lam_fft_rows rows, int64_t count, int64_t floats, const lam_de
 {
     return is_device_memory(rows.span, device) && rows.pitch >= floats &&
            (count - 1) * rows.pitch + floats <= rows.span.bytes / (int64_t)sizeof(float);
+}
+
+static bool has_work(const lam_device *device, const lam_fft *fft, int64_t length)
+{
+    return is_device_memory(fft->work, device) &&
+           fft->work.bytes >= lam_fft_work_bytes(&device->info, length) &&
+           !lam_spans_overlap(fft->work, fft->from.span) && !lam_spans_overlap(fft->work, fft->to.span);
 }
 
 static lam_status check_and_run(lam_queue *queue, const lam_fft *fft, lam_error *err)
@@ -200,11 +236,7 @@ static lam_status check_and_run(lam_queue *queue, const lam_fft *fft, lam_error 
     if (device->backend->fft->run)
         return device->backend->fft->run(queue, plan, fft, err);
 
-    LAM_REQUIRE(is_device_memory(fft->work, device) &&
-                    fft->work.bytes >= lam_fft_work_bytes(&device->info, fft->length) &&
-                    !lam_spans_overlap(fft->work, fft->from.span) &&
-                    !lam_spans_overlap(fft->work, fft->to.span),
-                err, "it lacks work memory of its own");
+    LAM_REQUIRE(has_work(device, fft, fft->length), err, "it lacks work memory of its own");
     return run_batches(queue, plan, fft, err);
 }
 
@@ -213,4 +245,70 @@ lam_status lam_queue_fft(lam_queue *queue, const lam_fft *fft, lam_error *err)
     LAM_TRY(lam_device_check(queue->device, err));
     lam_error cause;
     return outcome(queue->device, fft->length, check_and_run(queue, fft, &cause), &cause, err);
+}
+
+/* ---- Images: rows, then columns ---- */
+
+static lam_status move_columns(lam_queue *queue, const lam_fft_plan *plan, const lam_fft_columns *columns,
+                               int64_t first, lam_span data, bool is_inward, lam_error *err)
+{
+    const struct lam_fft_columns_params params = {
+        .pitch = columns->bins.pitch / 2,
+        .first = (int32_t)first,
+        .length = (int32_t)plan->length,
+        .across = (int32_t)columns->across,
+        .columns = (int32_t)lam_min(plan->batch, columns->across * columns->images - first),
+        .batch = (int32_t)plan->batch,
+        .is_inverse = columns->is_inverse,
+        .is_inward = is_inward,
+    };
+    const int64_t points =
+        plan->length * lam_round_up(is_inward ? params.batch : params.columns, LAM_FFT_ABREAST);
+    const lam_launch launch = {&turn, lam_div_up(points, LAM_FFT_THREADS), &params, sizeof params,
+                               .args = {{columns->bins.span, is_inward ? LAM_READ : LAM_WRITE},
+                                        {data, is_inward ? LAM_WRITE : LAM_READ}}};
+    return lam_launch_bare(queue, &launch, err);
+}
+
+static lam_status run_columns(lam_queue *queue, const lam_fft2 *fft, const lam_fft *rows, lam_error *err)
+{
+    lam_device *device = queue->device;
+    const bool is_inverse = fft->direction == LAM_FFT_INVERSE;
+    const lam_fft_columns columns = {is_inverse ? fft->from : fft->to, lam_fft_bins(fft->width), fft->images,
+                                     is_inverse};
+    lam_fft_plan *plan;
+    LAM_TRY(get_plan(device, fft->height, &plan, err));
+    LAM_REQUIRE(fft->images > 0 && fft->width > 0 && columns.across * fft->images < INT32_MAX &&
+                    holds(columns.bins, rows->rows, 2 * columns.across, device) &&
+                    columns.bins.pitch % 2 == 0 && columns.bins.span.offset % 8 == 0,
+                err, "its columns do not fit their span");
+    if (device->backend->fft->run_columns)
+        return device->backend->fft->run_columns(queue, plan, &columns, err);
+
+    LAM_REQUIRE(has_work(device, rows, fft->height), err, "it lacks work memory of its own");
+    const lam_span data = batch_in(fft->work, plan);
+    for (int64_t first = 0; first < columns.across * fft->images; first += plan->batch) {
+        LAM_TRY(move_columns(queue, plan, &columns, first, data, true, err));
+        LAM_TRY(run_batch(queue, plan, fft->work, err));
+        LAM_TRY(move_columns(queue, plan, &columns, first, data, false, err));
+    }
+    return LAM_OK;
+}
+
+lam_status lam_fft2_load(lam_device *device, int64_t width, int64_t height, lam_error *err)
+{
+    LAM_TRY(lam_fft_load(device, width, err));
+    LAM_TRY(lam_fft_load(device, height, err));
+    return device->backend->fft->run_batch ? lam_kernel_load(device, &turn, err) : LAM_OK;
+}
+
+lam_status lam_queue_fft2(lam_queue *queue, const lam_fft2 *fft, lam_error *err)
+{
+    const lam_fft rows = {fft->direction, fft->width, fft->height * fft->images,
+                          fft->from,      fft->to,    fft->work};
+    const bool is_forward = fft->direction == LAM_FFT_FORWARD;
+    LAM_TRY(is_forward ? lam_queue_fft(queue, &rows, err) : lam_device_check(queue->device, err));
+    lam_error cause;
+    LAM_TRY(outcome(queue->device, fft->height, run_columns(queue, fft, &rows, &cause), &cause, err));
+    return is_forward ? LAM_OK : lam_queue_fft(queue, &rows, err);
 }

@@ -1,4 +1,4 @@
-/* Fourier transforms of many real rows: FFTW on the host, cuFFT on cuda, VkFFT on opencl.
+/* Fourier transforms of many real rows, and of real images: FFTW on the host, cuFFT on cuda, VkFFT on opencl.
  *
  * On one back end and device model, a row's bytes depend on nothing but that row: not on how many others
  * there are, nor on where it lies. Across back ends, results agree within 1e-6 of the row's RMS. Neither
@@ -48,5 +48,25 @@ lam_status lam_fft_load(lam_device *device, int64_t length, lam_error *err);
 
 /* Only enqueues, once the length is loaded. */
 lam_status lam_queue_fft(lam_queue *queue, const lam_fft *fft, lam_error *err);
+
+/* ---- Images ---- */
+
+/* An image becomes `height` rows of lam_fft_bins(width) bins: row j has the frequency j, or j - height beyond
+ * the middle. Its bytes depend on nothing but that image. */
+typedef struct lam_fft2 {
+    lam_fft_direction direction;
+    int64_t width, height;
+    int64_t images; /* each follows the last row of the one before */
+    lam_fft_rows from,
+        to;        /* as for rows, but bins lie on multiples of 8 bytes, and the inverse spoils them */
+    lam_span work; /* lam_fft2_work_bytes() */
+} lam_fft2;
+
+int64_t lam_fft2_work_bytes(const lam_device_info *device, int64_t width, int64_t height);
+lam_status lam_fft2_load(lam_device *device, int64_t width, int64_t height, lam_error *err);
+lam_status lam_queue_fft2(lam_queue *queue, const lam_fft2 *fft, lam_error *err);
+
+/* The least even length from `least` on that all libraries are quick at. */
+int64_t lam_fft_good_length(int64_t least);
 
 #endif

@@ -17,15 +17,24 @@ typedef struct lam_fft_plan {
     pthread_mutex_t lock; /* held while a batch is enqueued */
 } lam_fft_plan;
 
+/* Complex columns as long as the plan, transformed in place. */
+typedef struct lam_fft_columns {
+    lam_fft_rows bins;
+    int64_t across, images;
+    bool is_inverse;
+} lam_fft_columns;
+
 struct lam_fft_engine {
     size_t plan_size;
     lam_status (*check)(lam_error *err); /* optional: is the library there? */
     lam_status (*plan)(lam_fft_plan *plan, lam_error *err);
     void (*destroy)(lam_fft_plan *plan);
 
-    /* One of these two: all of a call, or one forward transform of a batch of packed complex rows, in place.
-     */
+    /* Either the first two, for all of a call, or else one forward transform of a batch of packed complex
+     * rows, in place. */
     lam_status (*run)(lam_queue *queue, lam_fft_plan *plan, const lam_fft *fft, lam_error *err);
+    lam_status (*run_columns)(lam_queue *queue, lam_fft_plan *plan, const lam_fft_columns *columns,
+                              lam_error *err);
     lam_status (*run_batch)(lam_queue *queue, lam_fft_plan *plan, lam_span data, lam_span spare,
                             lam_error *err);
 };

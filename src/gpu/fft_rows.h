@@ -12,4 +12,14 @@ struct lam_fft_rows_params {
     int32_t batch, is_inverse;
 };
 
+/* Neighbouring threads take this many columns, so that both their reads and their writes fill sectors. */
+#define LAM_FFT_ABREAST 8
+
+struct lam_fft_columns_params {
+    int64_t pitch; /* in bins */
+    int32_t first; /* columns are numbered through all the images */
+    int32_t length, across, columns, batch;
+    int32_t is_inverse, is_inward;
+};
+
 #endif

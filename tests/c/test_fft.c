@@ -252,6 +252,54 @@ static void mistakes_are_refused(void **state)
                  "longest is 4194304");
 }
 
+static void check_images(test_rig *rig, int64_t width, int64_t height, int64_t images)
+{
+    lam_error err;
+    const int64_t bins = lam_fft_bins(width), pitch = 2 * bins + 2, floats = pitch * height * images;
+    const float *samples = random_floats(rig, floats);
+    const lam_fft_rows rows = {rig_upload(rig, samples, 4 * floats), pitch};
+    const lam_span work = rig_take(rig, LAM_MEMORY_DEVICE, lam_fft2_work_bytes(rig->info, width, height) + 4);
+    lam_fft2 fft = {LAM_FFT_FORWARD, width, height, images, rows, rows, work};
+    assert_ok(lam_fft2_load(rig->device, width, height, &err));
+    assert_ok(lam_queue_fft2(rig->queue, &fft, &err));
+
+    const float *got = rig_download(rig, rows.span);
+    const double area = (double)(width * height);
+    for (int trial = 0; trial < 40; trial++) {
+        const int64_t u = random_between(&rig->random, 0, bins - 1),
+                      v = random_between(&rig->random, 0, height - 1);
+        const int64_t top = random_between(&rig->random, 0, images - 1) * height;
+        double real = 0, imaginary = 0;
+        for (int64_t y = 0; y < height; y++) {
+            for (int64_t x = 0; x < width; x++) {
+                const double angle =
+                    -2 * M_PI * ((double)(u * x) / (double)width + (double)(v * y) / (double)height);
+                real += samples[(top + y) * pitch + x] * cos(angle);
+                imaginary += samples[(top + y) * pitch + x] * sin(angle);
+            }
+        }
+        const float *bin = got + (top + v) * pitch + 2 * u;
+        assert_true(hypot(bin[0] - real, bin[1] - imaginary) < 1e-5 * sqrt(area));
+    }
+
+    fft.direction = LAM_FFT_INVERSE;
+    assert_ok(lam_queue_fft2(rig->queue, &fft, &err));
+    got = rig_download(rig, rows.span);
+    for (int64_t i = 0; i < floats; i++)
+        assert_true(i % pitch >= width || fabs(got[i] / area - samples[i]) < 1e-5);
+    rig_release(rig);
+}
+
+static void images_match_a_dft_and_come_back(void **state)
+{
+    test_rig *rig = rig_with_ffts(state);
+    check_images(rig, 60, 60, 140); /* more columns than a batch */
+    skip_unless_quick_or_asked(rig);
+    check_images(rig, 37, 62, 3);
+    check_images(rig, 64, 1, 2);
+    check_images(rig, 1, 31, 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -259,6 +307,7 @@ int main(void)
         cmocka_unit_test(lengths_of_every_kind_match_a_dft),
         cmocka_unit_test(a_row_depends_on_itself_alone),
         cmocka_unit_test(there_and_back_multiplies_by_the_length),
+        cmocka_unit_test(images_match_a_dft_and_come_back),
         cmocka_unit_test(plans_ignore_a_decimal_comma),
         cmocka_unit_test(mistakes_are_refused),
     };

@@ -8,11 +8,13 @@
 
 enum {
     BLOCK_POINTS = 1 << 15,
+    MOST_ABREAST = 16, /* columns in a block: two cache lines of each row */
 };
 
 struct fftw_plans {
     lam_fft_plan base;
     fftwf_plan forward, inverse;
+    fftwf_plan columns[2]; /* forward and inverse; made when first wanted, under the planner's lock */
 };
 
 struct params {
@@ -61,6 +63,9 @@ static void fftw_unmake(lam_fft_plan *base)
         fftwf_destroy_plan(plans->forward);
     if (plans->inverse)
         fftwf_destroy_plan(plans->inverse);
+    for (int i = 0; i < 2; i++)
+        if (plans->columns[i])
+            fftwf_destroy_plan(plans->columns[i]);
     pthread_mutex_unlock(&planner_lock);
 }
 
@@ -111,9 +116,77 @@ static lam_status fftw_run(lam_queue *queue, lam_fft_plan *base, const lam_fft *
     return lam_launch_bare(queue, &launch, err);
 }
 
+/* ---- Columns ---- */
+
+struct column_params {
+    fftwf_plan plan;
+    int64_t length, pitch, across, abreast;
+};
+
+/* From one column to the next in shared memory: aligned, and an odd number of cache lines. */
+static int64_t column_bins(int64_t length)
+{
+    return lam_round_up(length, 16) + 8;
+}
+
+/* Shared memory has a spare column and then the block's. Each is transformed into the place before it. */
+static void transform_columns(const lam_block *block)
+{
+    const struct column_params p = *(const struct column_params *)block->params;
+    const int64_t groups = lam_div_up(p.across, p.abreast), first = block->index % groups * p.abreast;
+    const int64_t count = lam_min(p.abreast, p.across - first), step = column_bins(p.length);
+    fftwf_complex *bins =
+        (fftwf_complex *)block->spans[0] + block->index / groups * p.length * p.pitch + first;
+    fftwf_complex *shared = block->shared;
+
+    for (int64_t k = 0; k < p.length; k++) {
+        const int64_t ahead = lam_min(k + 16, p.length - 1) * p.pitch; /* no hardware foresees this stride */
+        __builtin_prefetch(bins + ahead);
+        __builtin_prefetch(bins + ahead + count / 2);
+        __builtin_prefetch(bins + ahead + count - 1);
+        for (int64_t i = 0; i < count; i++)
+            memcpy(shared[(i + 1) * step + k], bins[k * p.pitch + i], sizeof *bins);
+    }
+    for (int64_t i = 0; i < count; i++)
+        fftwf_execute_dft(p.plan, shared + (i + 1) * step, shared + i * step);
+    for (int64_t k = 0; k < p.length; k++)
+        for (int64_t i = 0; i < count; i++)
+            memcpy(bins[k * p.pitch + i], shared[i * step + k], sizeof *bins);
+}
+
+static fftwf_plan column_plan(struct fftw_plans *plans, bool is_inverse)
+{
+    const int64_t length = plans->base.length, step = column_bins(length);
+    pthread_mutex_lock(&planner_lock);
+    fftwf_complex *bins = plans->columns[is_inverse] ? NULL : fftwf_malloc(2 * step * sizeof *bins);
+    if (bins)
+        plans->columns[is_inverse] = fftwf_plan_dft_1d(
+            (int)length, bins + step, bins, is_inverse ? FFTW_BACKWARD : FFTW_FORWARD, FFTW_ESTIMATE);
+    fftwf_free(bins);
+    fftwf_plan plan = plans->columns[is_inverse];
+    pthread_mutex_unlock(&planner_lock);
+    return plan;
+}
+
+static lam_status fftw_run_columns(lam_queue *queue, lam_fft_plan *base, const lam_fft_columns *columns,
+                                   lam_error *err)
+{
+    const struct column_params params = {column_plan((struct fftw_plans *)base, columns->is_inverse),
+                                         base->length, columns->bins.pitch / 2, columns->across,
+                                         lam_clamp((1 << 18) / base->length, 1, MOST_ABREAST)};
+    if (!params.plan)
+        return lam_fail_memory(err, "its plan");
+    const int64_t bytes = (params.abreast + 1) * column_bins(base->length) * (int64_t)sizeof(fftwf_complex);
+    const lam_kernel kernel = {"fft_columns", .shared_bytes = bytes, .cpu = {transform_columns}};
+    const lam_launch launch = {&kernel, lam_div_up(params.across, params.abreast) * columns->images, &params,
+                               sizeof params, .args = {{columns->bins.span, LAM_READ | LAM_WRITE}}};
+    return lam_launch_bare(queue, &launch, err);
+}
+
 const lam_fft_engine lam_fft_fftw = {
     .plan_size = sizeof(struct fftw_plans),
     .plan = fftw_make,
     .destroy = fftw_unmake,
     .run = fftw_run,
+    .run_columns = fftw_run_columns,
 };

@@ -28,4 +28,4 @@ def gather(b: Bench) -> None:
     device = next(d for d in b.command("devices").report["devices"] if d["backend"] == b.backends[0])
     host_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE")
     if min(device["memory_bytes"] // 8, host_bytes // 4) >> 20 > LARGE_MIB:
-        report(b, b.backends[0], LARGE_MIB, 1 << 20)
+        report(b, b.backends[0], LARGE_MIB, 16384)

@@ -41,11 +41,6 @@ typedef struct back {
 
 extern const lam_module lam_module_back_tilted, lam_module_back_upright, lam_module_back_level,
     lam_module_back_coarse, lam_module_back_thin;
-extern const lam_module lam_module_back_v1, lam_module_back_v2, lam_module_back_v3, lam_module_back_v4,
-    lam_module_back_v6;
-static const lam_module *const trials[] = {
-    [1] = &lam_module_back_v1, [2] = &lam_module_back_v2, [3] = &lam_module_back_v3,
-    [4] = &lam_module_back_v4, [6] = &lam_module_back_v6};
 
 #define GPU_VARIANT(name, SHAPE)                                                    \
     .kernel = {"lam_back_" #name, &lam_module_back_##name, SHAPE(BACK_THREADS_OF)}, \
@@ -70,11 +65,6 @@ static back_variant variant_for(const back *b, const lam_device_info *device)
     variant.kernel.shared_bytes =
         INT64_C(16) * (variant.lines.name ? BACK_LEVEL_VECTORS
                                           : BACK_SHARED_VECTORS(BACK_STAGE_ROWS(device->shared_bytes)));
-    if (getenv("BACK_TRIAL")) {
-        const int trial = getenv("BACK_TRIAL")[0] - '0';
-        variant.kernel.module = trials[trial];
-        variant.kernel.shared_bytes *= trial & 2 ? 2 : 1;
-    }
     return variant;
 }
 

@@ -43,8 +43,8 @@ LAM_INLINE void fetch(float *to, const job *j, int32_t view, int32_t column, int
 
 /* ---- Any view ---- */
 
-/* Takes a voxel's four pixels in one load, and sorts them into vectors within each half. That is three times
- * as quick as four gathers. */
+/* Takes a voxel's four pixels in one load, and sorts them into vectors within each half. That is quicker
+ * than four gathers. */
 LAM_INLINE void gather(floats corners[4], const workspace *space, const int32_t at[LANES])
 {
     floats pairs[4], sorted[4];

@@ -113,6 +113,6 @@ LAM_CPU_KERNEL(level_block)
 const back_variant lam_back_cpu_level = {
     {"lam_back_level", .shared_bytes = sizeof(pillar[HEIGHT][WIDTH]), .cpu = LAM_CPU_VARIANTS(level_block)},
     {WIDTH, HEIGHT, DEPTH},
-    0.7,
+    1.3,
     {"lam_back_lines", .cpu = LAM_CPU_VARIANTS(lines_block)},
 };

@@ -12,8 +12,8 @@
 /* For back_gpu.h. */
 #define BACK_UPRIGHT(of) of(32, 16, 16, 128, 4)
 #define BACK_TILTED(of) of(32, 16, 16, 128, 4)
-#define BACK_COARSE(of) of(16, 16, 16, 128, 4)
-#define BACK_THIN(of) of(32, 32, 1, 128, 4)
+#define BACK_COARSE(of) of(16, 16, 16, 128, 4) /* for voxels of two or three pixels */
+#define BACK_THIN(of) of(32, 32, 1, 128, 4)    /* for a few planes */
 
 /* Its shared memory holds two stages, each for one view's shadow, and two batches of back_shadow. A warp
  * reads about ten columns of up to three rows at once, and at this pitch those lie in different banks. */
@@ -25,7 +25,7 @@
 /* back_level.kernel likewise has two stages, each for the samples of several views, and two batches of
  * back_line. They fill the 32 KiB that every device has. */
 #define BACK_LEVEL(of) of(32, 32, 16, 256, 2)
-#define BACK_LINE_SAMPLES 60
+#define BACK_LINE_SAMPLES 60 /* enough for BACK_LEVEL_STEP */
 #define BACK_LINE_QUADS (BACK_LEVEL(BACK_DEPTH_OF) / 4)
 #define BACK_LINE_VECTORS (BACK_LINE_QUADS * BACK_LINE_SAMPLES)
 #define BACK_LINE_VIEWS 4

@@ -29,11 +29,10 @@ LAM_INLINE void pick(floats *to, const float *values, const integers *indices)
 #endif
 }
 
-/* Four values from each of two places. */
+/* Four values from each of two places. The four after the first and before the second must be readable. */
 LAM_INLINE void load_halves(floats *to, const float *low, const float *high)
 {
-    floats a, b;
-    a = *(const floats *)low, b = *(const floats *)(high - 4);
+    const floats a = *(const floats *)low, b = *(const floats *)(high - 4);
     *to = SHUFFLE(a, b, 0, 1, 2, 3, 12, 13, 14, 15);
 }
 

@@ -1,10 +1,8 @@
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "ops/ct/footprint.h"
 #include "ops/ct/ray/adjoint_math.h"
-#include "ops/ct/ray/cpu.h"
 #include "ops/ct/ray/ray.h"
 #include "ops/ct/ray/rays.h"
 
@@ -15,55 +13,63 @@
 struct adjoint {
     lam_rays rays;
     lam_footprint footprint;
+    double crowding;
 };
 
 /* ---- Kernels ---- */
 
 extern const lam_module lam_module_ray_adjoint;
 
+#define KERNEL(name)                                                   \
+    {                                                                  \
+        "lam_adjoint_" #name, &lam_module_ray_adjoint, ADJOINT_THREADS \
+    }
+_Static_assert(ADJOINT_THREADS == RAY_PACK_THREADS, "all blocks have the same threads");
+
+static const lam_ray_kernels adjoint_gpu[RAY_KINDS] = {
+    [RAY_ANY] = {KERNEL(pack), KERNEL(any), 15},
+    [RAY_UPRIGHT] = {KERNEL(pack), KERNEL(upright), 4},
+    [RAY_SLICES] = {KERNEL(pack_slices), KERNEL(slices), 0.8},
+    [RAY_FLAT] = {KERNEL(pack), KERNEL(flat), 5},
+};
+
 typedef struct gatherer {
-    lam_kernel pack, sum;
-    int32_t tile[3];
+    const lam_ray_kernels *kernels;
+    int32_t height, depth; /* of a tile */
     int32_t strip_bits;
+    double cost; /* of a voxel in a view */
 } gatherer;
 
 static gatherer gatherer_for(const struct adjoint *adjoint, const lam_device_info *device)
 {
     const int kind = adjoint->rays.kind;
-    int32_t row_bits = 0;
-    while (INT64_C(1) << row_bits < adjoint->rays.op.in.size[LAM_COLUMN])
-        row_bits++;
-    if (kind == RAY_FLAT && device->runs_cpu_kernels)
-        return (gatherer){lam_adjoint_pack_cpu, lam_adjoint_flat_cpu, {16, 16, 1}, row_bits};
-    if (device->runs_cpu_kernels)
-        return (gatherer){kind == RAY_SLICES ? lam_adjoint_pack_slices_cpu : lam_adjoint_pack_cpu,
-                          kind == RAY_SLICES    ? lam_adjoint_slices_cpu
-                          : kind == RAY_UPRIGHT ? lam_adjoint_upright_cpu
-                                                : lam_adjoint_any_cpu,
-                          {ADJOINT_CPU_SIDE, ADJOINT_CPU_SIDE, kind == RAY_ANY ? 1 : RAY_BRICK}};
-    const lam_module *module = &lam_module_ray_adjoint;
-    const lam_kernel pack = {"lam_adjoint_pack", module, RAY_PACK_THREADS};
-    if (kind == RAY_SLICES)
-        return (gatherer){{"lam_adjoint_pack_slices", module, RAY_PACK_THREADS},
-                          {"lam_adjoint_slices", module, 256},
-                          {16, 8, RAY_BRICK}};
-    static _Thread_local char name[64];
-    int wx = 8, wy = 4, run = 16, bits = 3;
-    if (getenv("LAMELLA_TUNE_ADJOINT"))
-        sscanf(getenv("LAMELLA_TUNE_ADJOINT"), "%d,%d,%d,%d", &wx, &wy, &run, &bits);
-    if (kind == RAY_FLAT)
-        return (gatherer){pack, {"lam_adjoint_flat", module, 256}, {16, 16, 1}, row_bits};
-    if (kind == RAY_ANY)
-        return (gatherer){pack, {"lam_adjoint_any", module, 256}, {16, 16, 1}, bits};
-    snprintf(name, sizeof name, "lam_adjoint_upright_%d_%d_%d_%d", wx, wy, run, bits);
-    return (gatherer){pack, {name, module, 256}, {2 * wx, 4 * wy, run * 32 / wx / wy}, bits};
+    const bool is_cpu = device->runs_cpu_kernels;
+    return (gatherer){
+        .kernels = is_cpu ? &lam_adjoint_cpu[kind] : &adjoint_gpu[kind],
+        .height = kind == RAY_SLICES && !is_cpu ? ADJOINT_SLICES_HEIGHT : ADJOINT_SIDE,
+        .depth = kind == RAY_UPRIGHT && !is_cpu ? ADJOINT_RUN : adjoint->rays.op.plane_grain,
+        .strip_bits = kind == RAY_FLAT ? lam_rays_bits(adjoint->rays.op.in.size[LAM_COLUMN])
+                      : is_cpu         ? 0
+                                       : ADJOINT_STRIP_BITS,
+        .cost = (device->is_gpu ? adjoint_gpu : lam_adjoint_cpu)[kind].cost * adjoint->crowding,
+    };
 }
 
 static lam_status adjoint_load(const lam_op *op, lam_device *device, lam_error *err)
 {
-    const gatherer g = gatherer_for((const struct adjoint *)op, lam_device_describe(device));
-    LAM_TRY(lam_kernel_load(device, &g.pack, err));
-    return lam_kernel_load(device, &g.sum, err);
+    return lam_rays_load(gatherer_for((const struct adjoint *)op, lam_device_describe(device)).kernels,
+                         device, err);
+}
+
+/* How many times more rays a voxel meets than one of a pixel's size would. Slices have merged their rows. */
+static double crowding_of(const lam_rays *rays)
+{
+    double crowding = 1;
+    for (int line = 0; line < (rays->kind == RAY_ANY || rays->kind == RAY_UPRIGHT ? 2 : 1); line++) {
+        const float *m = rays->views->matrix[line];
+        crowding *= fmaxf(hypotf(hypotf(m[0], m[1]), m[2]), 1);
+    }
+    return crowding;
 }
 
 /* ---- The operation ---- */
@@ -76,6 +82,7 @@ static lam_status adjoint_prepare(lam_op *op, lam_error *err)
     LAM_TRY(lam_footprint_init(&adjoint->footprint, geometry, INFINITY, 1 + lam_rays_margin(&adjoint->rays),
                                err));
     lam_rays_find_reach(&adjoint->rays);
+    adjoint->crowding = crowding_of(&adjoint->rays);
     op->max_parts = adjoint->footprint.groups;
     op->plane_grain = adjoint->rays.kind == RAY_ANY || adjoint->rays.kind == RAY_FLAT ? 1 : RAY_BRICK;
     return LAM_OK;
@@ -104,37 +111,34 @@ static int64_t view_floats(const struct adjoint *adjoint, int32_t strip_bits, in
                               : lam_round_up(columns, 1 << strip_bits) * (rows + 2L * ADJOINT_RIM);
 }
 
-/* The most views in a batch. */
-static int64_t batch_views(const lam_march *march, int64_t floats)
-{
-    const int64_t views = lam_box_extent(march->in, LAM_VIEW);
-    const double voxels =
-        (double)(lam_box_area(march->out) * lam_min(march->stride, lam_box_extent(march->out, LAM_Z)));
-    const int64_t most = lam_min(LAM_RAYS_MAX_FLOATS / floats, (int64_t)(LAM_RAYS_LAUNCH_UPDATES / voxels));
-    return lam_clamp(lam_min(views, most), 1, BATCH_VIEWS);
-}
-
 static int64_t adjoint_scratch(const lam_op *op, const lam_march *march, const lam_device_info *device)
 {
     const struct adjoint *adjoint = (const struct adjoint *)op;
     const int64_t floats =
         view_floats(adjoint, gatherer_for(adjoint, device).strip_bits, lam_rays_depth(&adjoint->rays, march));
-    const int64_t bricks = lam_div_up(lam_min(march->stride, lam_box_extent(march->out, LAM_Z)), RAY_BRICK);
     if (floats > LAM_RAYS_MAX_FLOATS)
         return LAM_RAYS_TOO_BIG;
-    return floats * lam_min(lam_box_extent(march->in, LAM_VIEW), BATCH_VIEWS) *
-           (is_slices(adjoint) ? bricks : 1) * (int64_t)sizeof(float);
+    const int64_t bricks = lam_div_up(lam_min(march->stride, lam_box_extent(march->out, LAM_Z)), RAY_BRICK);
+    return floats * (is_slices(adjoint) ? bricks : 1) *
+           lam_min(lam_box_extent(march->in, LAM_VIEW), BATCH_VIEWS) * (int64_t)sizeof(float);
 }
 
 static double adjoint_cost(const lam_op *op, const lam_march *march, const lam_device_info *device)
 {
-    static const double per_update[2][RAY_KINDS] = {{100, 30, 3, 15}, {10, 4, 0.8, 4}};
     const struct adjoint *adjoint = (const struct adjoint *)op;
+    const gatherer g = gatherer_for(adjoint, device);
     const double views = (double)lam_box_extent(march->in, LAM_VIEW);
     const double calls = (double)lam_div_up(lam_box_extent(march->out, LAM_Z), march->stride);
     const double packed = calls * (double)(lam_box_area(march->in) * lam_rays_depth(&adjoint->rays, march));
-    return (double)lam_box_voxels(march->out) * (views * per_update[device->is_gpu][adjoint->rays.kind] + 8) +
+    return (double)lam_box_area(march->out) * lam_rays_planes(march, g.depth) * (views * g.cost + 8) +
            packed * 8;
+}
+
+/* The most views in one launch. */
+static int64_t batch_views(gatherer g, lam_box out, int64_t z_blocks)
+{
+    const double cost = (double)(lam_box_area(out) * z_blocks * g.depth) * g.cost;
+    return (int64_t)fmax(fmin(LAM_RAYS_LAUNCH_COST / cost, BATCH_VIEWS), 1);
 }
 
 /* The pixels that `out` needs of the views from `first` to `end`. On a helix that is often none. */
@@ -160,13 +164,12 @@ static lam_status adjoint_run(const lam_op *op, const lam_call *call, lam_error 
         .strip_bits = g.strip_bits,
         .sums = lam_rays_sums(call),
         /* A run of an upright scan counts from its first voxel, so that may not depend on the split. */
-        .z0 = (int32_t)(is_slices(adjoint) ? out.lo[LAM_Z] : lam_round_down(out.lo[LAM_Z], g.tile[LAM_Z])),
-        .x_blocks = (int32_t)lam_div_up(lam_box_extent(out, LAM_X), g.tile[LAM_X]),
-        .y_blocks = (int32_t)lam_div_up(lam_box_extent(out, LAM_Y), g.tile[LAM_Y]),
+        .z0 = (int32_t)(is_slices(adjoint) ? out.lo[LAM_Z] : lam_round_down(out.lo[LAM_Z], g.depth)),
+        .x_blocks = (int32_t)lam_div_up(lam_box_extent(out, LAM_X), ADJOINT_SIDE),
+        .y_blocks = (int32_t)lam_div_up(lam_box_extent(out, LAM_Y), g.height),
     };
-    const int64_t z_blocks = lam_div_up(out.hi[LAM_Z] - p.z0, g.tile[LAM_Z]);
-    const int64_t views = batch_views(
-        &call->march, view_floats(adjoint, g.strip_bits, lam_rays_depth(&adjoint->rays, &call->march)));
+    const int64_t z_blocks = lam_div_up(out.hi[LAM_Z] - p.z0, g.depth);
+    const int64_t views = batch_views(g, out, z_blocks);
 
     for (int64_t first = in.lo[LAM_VIEW]; first < in.hi[LAM_VIEW]; first += views) {
         const lam_box batch = batch_of(adjoint, out, first, lam_min(first + views, in.hi[LAM_VIEW]));
@@ -178,12 +181,14 @@ static lam_status adjoint_run(const lam_op *op, const lam_call *call, lam_error 
         p.strip_floats = (int32_t)((rows + 2L * ADJOINT_RIM) << g.strip_bits);
         p.view_floats = (int32_t)view_floats(adjoint, g.strip_bits, rows);
         p.brick_floats = p.view_floats * count;
+        assert(p.brick_floats * (is_slices(adjoint) ? z_blocks : 1) * (int64_t)sizeof(float) <=
+               call->scratch.bytes);
         const int64_t pack_blocks =
             lam_div_up(p.held.x1 + is_slices(adjoint), RAY_PACK_WIDTH) * count *
             (is_slices(adjoint) ? z_blocks : lam_div_up(rows + 2L * ADJOINT_RIM, RAY_BRICK));
-        LAM_TRY(lam_rays_pack(call, (lam_launch){&g.pack, pack_blocks, &p, sizeof p}, err));
-        LAM_TRY(
-            lam_rays_sum(call, (lam_launch){&g.sum, z_blocks * p.x_blocks * p.y_blocks, &p, sizeof p}, err));
+        LAM_TRY(lam_rays_pack(call, (lam_launch){&g.kernels->pack, pack_blocks, &p, sizeof p}, err));
+        LAM_TRY(lam_rays_sum(
+            call, (lam_launch){&g.kernels->sum, z_blocks * p.x_blocks * p.y_blocks, &p, sizeof p}, err));
         p.sums.start = RAY_FROM_OUTPUT;
     }
     return LAM_OK;

@@ -1,10 +1,10 @@
 #include "core/box.h"
 #include "gpu/cpu_kernel.h"
 #include "ops/ct/ray/adjoint_math.h"
-#include "ops/ct/ray/cpu.h"
 #include "ops/ct/ray/pairs.h"
+#include "ops/ct/ray/rays.h"
 
-#define SIDE ADJOINT_CPU_SIDE
+#define SIDE ADJOINT_SIDE
 
 LAM_INLINE void pack_block(const lam_block *block)
 {
@@ -64,10 +64,10 @@ LAM_INLINE tile *load_tile(const lam_block *block, int32_t depth)
 {
     const adjoint_params *p = block->params;
     tile *t = block->shared;
-    uint32_t index = (uint32_t)block->index;
-    t->x0 = p->sums.out.x0 + ray_take(&index, p->x_blocks) * SIDE;
-    t->y0 = p->sums.out.y0 + ray_take(&index, p->y_blocks) * SIDE;
-    t->z0 = p->z0 + (int32_t)index * depth;
+    const adjoint_place first = adjoint_tile_of(p, (uint32_t)block->index, SIDE, depth);
+    t->x0 = first.x;
+    t->y0 = first.y;
+    t->z0 = first.z;
     t->width = (int32_t)lam_min(SIDE, p->sums.out.x1 - t->x0);
     t->height = (int32_t)lam_min(SIDE, p->sums.out.y1 - t->y0);
     t->depth = depth;
@@ -364,14 +364,14 @@ LAM_CPU_KERNEL(flat_block)
 LAM_CPU_KERNEL(upright_block)
 LAM_CPU_KERNEL(slices_block)
 
-const lam_kernel lam_adjoint_pack_cpu = {"lam_adjoint_pack", .cpu = LAM_CPU_VARIANTS(pack_block)};
-const lam_kernel lam_adjoint_pack_slices_cpu = {"lam_adjoint_pack_slices",
-                                                .cpu = LAM_CPU_VARIANTS(pack_slices_block)};
-const lam_kernel lam_adjoint_any_cpu = {"lam_adjoint_any", .shared_bytes = sizeof(tile),
-                                        .cpu = LAM_CPU_VARIANTS(any_block)};
-const lam_kernel lam_adjoint_flat_cpu = {"lam_adjoint_flat", .shared_bytes = sizeof(tile),
-                                         .cpu = LAM_CPU_VARIANTS(flat_block)};
-const lam_kernel lam_adjoint_upright_cpu = {"lam_adjoint_upright", .shared_bytes = sizeof(tile),
-                                            .cpu = LAM_CPU_VARIANTS(upright_block)};
-const lam_kernel lam_adjoint_slices_cpu = {"lam_adjoint_slices", .shared_bytes = sizeof(tile),
-                                           .cpu = LAM_CPU_VARIANTS(slices_block)};
+#define KERNEL(name)                                                                              \
+    {                                                                                             \
+        "lam_adjoint_" #name, .shared_bytes = sizeof(tile), .cpu = LAM_CPU_VARIANTS(name##_block) \
+    }
+
+const lam_ray_kernels lam_adjoint_cpu[RAY_KINDS] = {
+    [RAY_ANY] = {KERNEL(pack), KERNEL(any), 60},
+    [RAY_UPRIGHT] = {KERNEL(pack), KERNEL(upright), 25},
+    [RAY_SLICES] = {KERNEL(pack_slices), KERNEL(slices), 3},
+    [RAY_FLAT] = {KERNEL(pack), KERNEL(flat), 18},
+};

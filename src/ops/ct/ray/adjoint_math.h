@@ -10,9 +10,15 @@
 
 #define ADJOINT_RIM 3
 
-/* Spans: the input, what is packed and the views; or what is packed, the views, the output and the operand.
- *
- * Slices are packed by brick, view, column and plane of the volume, with a column of zeros after the last.
+/* A block has a tile of ADJOINT_SIDE voxels along x and y. On a GPU a warp has 8 by 4 of them, and so reads a
+ * few rows of about ten columns, which narrow strips keep in few lines of the cache. */
+#define ADJOINT_SIDE 16
+#define ADJOINT_THREADS (ADJOINT_SIDE * ADJOINT_SIDE)
+#define ADJOINT_STRIP_BITS 3
+#define ADJOINT_RUN 32          /* the planes of a GPU's tile of an upright scan */
+#define ADJOINT_SLICES_HEIGHT 8 /* its extent along y for slices */
+
+/* Slices are packed by brick, view, column and plane of the volume, with a column of zeros after the last.
  * Others are packed by view, strip of columns, row and column, with ADJOINT_RIM rows of zeros at
  * either end. */
 typedef struct adjoint_params {
@@ -31,6 +37,21 @@ typedef struct adjoint_params {
     int32_t z0; /* of the first block */
     int32_t x_blocks, y_blocks;
 } adjoint_params;
+
+typedef struct adjoint_place {
+    int32_t x, y, z;
+} adjoint_place;
+
+/* The first voxel of a block's tile. */
+LAM_INLINE adjoint_place adjoint_tile_of(const adjoint_params *p, uint32_t block, int32_t height,
+                                         int32_t depth)
+{
+    adjoint_place at;
+    at.x = p->sums.out.x0 + ray_take(&block, p->x_blocks) * ADJOINT_SIDE;
+    at.y = p->sums.out.y0 + ray_take(&block, p->y_blocks) * height;
+    at.z = p->z0 + (int32_t)block * depth;
+    return at;
+}
 
 LAM_INLINE float adjoint_dot(const float *row, ray_vector at)
 {

@@ -1,14 +1,16 @@
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 
-#include "ops/ct/ray/cpu.h"
 #include "ops/ct/ray/project_math.h"
 #include "ops/ct/ray/ray.h"
 #include "ops/ct/ray/rays.h"
 
 #define MAX_GROUPS 64
 #define MAX_PARTS 64
+
+/* Blocks that run at the same time then cover a patch of views and columns, whose rays share the second-level
+ * cache. */
+#define MAX_TEAM 8
 
 /* A half-open range of the volume's planes. */
 typedef struct planes {
@@ -19,6 +21,7 @@ struct project {
     lam_rays rays;
     int64_t groups; /* of neighbouring views */
     planes *seen;   /* by group and then by row; one more group stands for all views */
+    double drift;
     int64_t y0, y1; /* the cells of this part; the first of all is -1, between the zeros and the volume */
 };
 
@@ -116,65 +119,77 @@ static lam_box project_need(const lam_op *op, lam_box out)
 
 extern const lam_module lam_module_ray_project;
 
-static const lam_kernel pack_gpu = {"lam_project_pack", &lam_module_ray_project, RAY_PACK_THREADS};
-
-static bool is_slices(const struct project *project)
+static lam_ray_kernels kernels_for(const struct project *project, const lam_device_info *device)
 {
-    return project->rays.kind == RAY_SLICES;
-}
-
-static bool is_flat(const struct project *project)
-{
-    return project->rays.kind == RAY_FLAT;
-}
-
-static const lam_kernel *packer_for(const lam_device_info *device)
-{
-    return device->runs_cpu_kernels ? &lam_project_pack_cpu : &pack_gpu;
-}
-
-/* The least power of 2 that holds `count`, up to `most`. */
-static int32_t bits_for(int64_t count, int32_t most)
-{
-    int32_t bits = 0;
-    while (bits < most && INT64_C(1) << bits < count)
-        bits++;
-    return bits;
-}
-
-typedef struct tracer {
-    lam_kernel kernel;
-    int32_t ray_bits, view_bits,
-        team; /* the rays in a block, and the most views among them, as powers of 2 */
-} tracer;
-
-static tracer tracer_for(const struct project *project, const lam_device_info *device)
-{
+    static const char *const names[RAY_KINDS] = {"lam_project_any", "lam_project_any", "lam_project_slices",
+                                                 "lam_project_flat"};
+    static const double costs[RAY_KINDS] = {2.6, 2.6, 0.8, 2};
+    const int kind = project->rays.kind;
     if (device->runs_cpu_kernels)
-        return (tracer){is_slices(project) ? lam_project_slices_cpu
-                        : is_flat(project) ? lam_project_flat_cpu
-                                           : lam_project_rays_cpu,
-                        PROJECT_CPU_BITS, 2, 4};
-    static _Thread_local char name[64];
-    int threads = 256, run = 4, view_bits = 1, team = 4;
-    if (getenv("LAMELLA_TUNE_PROJECT"))
-        sscanf(getenv("LAMELLA_TUNE_PROJECT"), "%d,%d,%d,%d", &threads, &run, &view_bits, &team);
-    snprintf(name, sizeof name, "lam_project_%s_%d_%d",
-             is_slices(project) ? "slices"
-             : is_flat(project) ? "flat"
-                                : "rays",
-             threads, run);
-    return (tracer){{name, &lam_module_ray_project, threads},
-                    bits_for(threads, 10) + (is_slices(project) ? 2 : 0),
-                    view_bits,
-                    team};
+        return lam_project_cpu[kind];
+    return (lam_ray_kernels){{"lam_project_pack", &lam_module_ray_project, RAY_PACK_THREADS},
+                             {names[kind], &lam_module_ray_project, PROJECT_THREADS(device->max_threads)},
+                             device->is_gpu ? costs[kind] : lam_project_cpu[kind].cost};
 }
 
 static lam_status project_load(const lam_op *op, lam_device *device, lam_error *err)
 {
-    const tracer t = tracer_for((const struct project *)op, lam_device_describe(device));
-    LAM_TRY(lam_kernel_load(device, packer_for(lam_device_describe(device)), err));
-    return lam_kernel_load(device, &t.kernel, err);
+    const lam_ray_kernels kernels = kernels_for((const struct project *)op, lam_device_describe(device));
+    return lam_rays_load(&kernels, device, err);
+}
+
+/* Lays out what is packed for so many rows, which see so many planes. Returns its floats. */
+static int64_t lay_out(project_params *p, const struct project *project, int64_t rows, int64_t depth)
+{
+    const int kind = project->rays.kind;
+    p->width = (int32_t)project->rays.op.in.size[LAM_X] + 2;
+    p->height = (int32_t)(project->y1 + 1 - project->y0);
+    p->pitch = (int32_t)(kind == RAY_SLICES ? RAY_BRICK : kind == RAY_FLAT ? 1 : lam_round_up(depth + 2, 4));
+    const int64_t floats = (int64_t)p->width * p->height * p->pitch;
+    p->brick_floats = (int32_t)(kind == RAY_SLICES ? floats : RAY_BRICK);
+    return floats * (kind == RAY_SLICES ? lam_div_up(rows, RAY_BRICK) : kind == RAY_FLAT ? 2 : 1);
+}
+
+/* How far the rays of one view typically lie from the next one's, in columns. */
+static double drift_of(const lam_rays *rays)
+{
+    const int64_t views = rays->op.out.size[LAM_VIEW];
+    double turn = 0;
+    for (const ray_view *view = rays->views + 1; view < rays->views + views; view++)
+        turn +=
+            hypotf(view->matrix[0][0] - view[-1].matrix[0][0], view->matrix[0][1] - view[-1].matrix[0][1]);
+    return turn / (double)lam_max(views - 1, 1) *
+           (double)lam_max(rays->op.in.size[LAM_X], rays->op.in.size[LAM_Y]) / 3;
+}
+
+/* Of a block's 2^`bits` lines of rays, gives to views as many bits as make its band of a plane narrowest. */
+static int32_t best_view_bits(const struct project *project, int32_t bits, int64_t views)
+{
+    int32_t best = 0;
+    while (best < lam_min(bits, lam_rays_bits(views)) &&
+           project->drift * (1 << best) < 0.6 * (1 << (bits - best)))
+        best++;
+    return best;
+}
+
+/* Shares the views from `first` to `end` among blocks of so many rays, and returns how many. */
+static int64_t lay_blocks(project_params *p, const struct project *project, int rays, int64_t first,
+                          int64_t end)
+{
+    const int64_t columns = p->sums.out.x1 - p->sums.out.x0, rows = p->sums.out.z1 - p->sums.out.z0;
+    p->first_view = (int32_t)first;
+    p->end_view = (int32_t)end;
+    p->row_bits = lam_rays_bits(p->kind == RAY_SLICES ? RAY_BRICK : lam_min(rows, RAY_BRICK));
+    const int32_t bits = lam_rays_bits(rays) - p->row_bits;
+    p->column_bits =
+        (int32_t)lam_min(lam_rays_bits(columns), bits - best_view_bits(project, bits, end - first));
+    p->view_bits = bits - p->column_bits;
+    p->column_blocks = (int32_t)lam_div_up(columns, 1 << p->column_bits);
+
+    const int64_t view_blocks = lam_div_up(end - first, 1 << p->view_bits);
+    p->teams = (int32_t)lam_div_up(view_blocks, MAX_TEAM);
+    p->team = (int32_t)lam_div_up(view_blocks, p->teams);
+    return (int64_t)p->team * p->column_blocks * p->teams * lam_div_up(rows, 1 << p->row_bits);
 }
 
 /* ---- The operation ---- */
@@ -185,6 +200,7 @@ static lam_status project_prepare(lam_op *op, lam_error *err)
     const lam_geometry *geometry = project->rays.geometry;
     LAM_TRY(lam_rays_prepare(&project->rays, geometry->volume, geometry->sinograms, err));
     LAM_TRY(find_seen(project, err));
+    project->drift = drift_of(&project->rays);
     project->y0 = -1;
     project->y1 = geometry->volume[LAM_Y];
     lam_rays_find_reach(&project->rays);
@@ -200,63 +216,34 @@ static void project_divide(lam_op *part, int index, int count)
     project->y1 = part->in.size[LAM_Y] * (index + 1) / count;
 }
 
-/* Lays out what is packed for so many rows, which see so many planes. Returns the number of bricks. */
-static int64_t lay_out(project_params *p, const struct project *project, int64_t rows, int64_t depth)
-{
-    p->width = (int32_t)project->rays.op.in.size[LAM_X] + 2;
-    p->height = (int32_t)(project->y1 + 1 - project->y0);
-    p->pitch = (int32_t)(is_slices(project) ? RAY_BRICK : is_flat(project) ? 1 : lam_round_up(depth + 2, 4));
-    p->brick_floats = (int32_t)(is_slices(project) ? (int64_t)p->width * p->height * RAY_BRICK : RAY_BRICK);
-    return lam_div_up(is_slices(project) ? rows : p->pitch, RAY_BRICK);
-}
-
 static int64_t project_scratch(const lam_op *op, const lam_march *march, const lam_device_info *device)
 {
     (void)device;
     const struct project *project = (const struct project *)op;
-    project_params p;
-    const int64_t bricks = lay_out(&p, project, lam_min(march->stride, lam_box_extent(march->out, LAM_ROW)),
-                                   lam_rays_depth(&project->rays, march));
-    const int64_t floats = (int64_t)p.width * p.height * p.pitch *
-                           (is_slices(project) ? bricks
-                            : is_flat(project) ? 2
-                                               : 1);
+    const int64_t floats =
+        lay_out(&(project_params){0}, project, lam_min(march->stride, lam_box_extent(march->out, LAM_ROW)),
+                lam_rays_depth(&project->rays, march));
     return floats > LAM_RAYS_MAX_FLOATS ? LAM_RAYS_TOO_BIG : floats * (int64_t)sizeof(float);
 }
 
-/* Of one ray, in this part. */
-static double steps_of(const struct project *project)
+/* In this part. To set a ray up costs about as much as 20 steps. */
+static double ray_cost(const struct project *project, const lam_device_info *device)
 {
     const int64_t *size = project->rays.op.in.size;
-    return (double)lam_max(size[LAM_X], size[LAM_Y]) * (double)(project->y1 - project->y0) /
-           (double)size[LAM_Y];
+    const double steps = (double)lam_max(lam_max(size[LAM_X], size[LAM_Y]),
+                                         project->rays.kind == RAY_ANY ? project->rays.reach : 0);
+    return (steps * (double)(project->y1 - project->y0) / (double)(size[LAM_Y] + 1) + 20) *
+           kernels_for(project, device).cost;
 }
 
 static double project_cost(const lam_op *op, const lam_march *march, const lam_device_info *device)
 {
     const struct project *project = (const struct project *)op;
-    const double per_step = device->is_gpu ? (is_slices(project) ? 0.8 : 2.5) : (is_slices(project) ? 1 : 20);
-    const int64_t rows = lam_box_extent(march->out, LAM_ROW);
-    const double calls = (double)lam_div_up(rows, march->stride);
-    const double packed = (double)project_scratch(op, march, device);
-    return (double)(lam_box_area(march->out) * rows) * (steps_of(project) + 20) * per_step +
-           calls * packed * 2;
-}
-
-/* Shares the views from `first` to `end` among blocks, and returns how many. */
-static int64_t lay_blocks(project_params *p, tracer t, int64_t first, int64_t end)
-{
-    const int64_t columns = p->sums.out.x1 - p->sums.out.x0, rows = p->sums.out.z1 - p->sums.out.z0;
-    p->first_view = (int32_t)first;
-    p->end_view = (int32_t)end;
-    p->row_bits = bits_for(p->kind == RAY_SLICES ? RAY_BRICK : rows, bits_for(RAY_BRICK, t.ray_bits));
-    p->column_bits = bits_for(columns, t.ray_bits - p->row_bits - bits_for(end - first, t.view_bits));
-    p->view_bits = t.ray_bits - p->row_bits - p->column_bits;
-    p->column_blocks = (int32_t)lam_div_up(columns, 1 << p->column_bits);
-    const int64_t view_blocks = lam_div_up(end - first, 1 << p->view_bits);
-    p->teams = (int32_t)lam_div_up(view_blocks, t.team);
-    p->team = (int32_t)lam_div_up(view_blocks, p->teams);
-    return (int64_t)p->team * p->column_blocks * p->teams * lam_div_up(rows, 1 << p->row_bits);
+    const double rows = lam_rays_planes(
+        march, project->rays.kind == RAY_SLICES ? RAY_BRICK : lam_min(op->out.size[LAM_ROW], 8));
+    const double calls = (double)lam_div_up(lam_box_extent(march->out, LAM_ROW), march->stride);
+    return (double)lam_box_area(march->out) * rows * ray_cost(project, device) +
+           calls * 3 * (double)project_scratch(op, march, device);
 }
 
 static lam_status project_run(const lam_op *op, const lam_call *call, lam_error *err)
@@ -270,23 +257,28 @@ static lam_status project_run(const lam_op *op, const lam_call *call, lam_error 
         .kind = project->rays.kind,
         .input = call->input.view,
         .held = lam_region_of(slab(project, z)),
-        .cells = lam_region_of((lam_box){{-1, project->y0, is_flat(project) ? 0 : z.lo - 1},
+        .cells = lam_region_of((lam_box){{-1, project->y0, project->rays.kind == RAY_FLAT ? 0 : z.lo - 1},
                                          {op->in.size[LAM_X], project->y1, z.hi}}),
         .sums = lam_rays_sums(call),
         .is_last = project->y1 == op->in.size[LAM_Y],
         .scale = (float)project->rays.scale,
     };
-    const int64_t bricks = lay_out(&p, project, lam_box_extent(out, LAM_ROW), z.hi - z.lo);
+    const int64_t rows = lam_box_extent(out, LAM_ROW), floats = lay_out(&p, project, rows, z.hi - z.lo);
+    assert(floats * (int64_t)sizeof(float) <= call->scratch.bytes);
+    const lam_ray_kernels kernels = kernels_for(project, call->device);
+    const int64_t bricks = lam_div_up(p.kind == RAY_SLICES ? rows : p.pitch, RAY_BRICK);
     const int64_t pack_blocks = lam_div_up(p.width, RAY_PACK_WIDTH) * p.height * bricks;
-    LAM_TRY(lam_rays_pack(call, (lam_launch){packer_for(call->device), pack_blocks, &p, sizeof p}, err));
+    LAM_TRY(lam_rays_pack(call, (lam_launch){&kernels.pack, pack_blocks, &p, sizeof p}, err));
 
-    const tracer t = tracer_for(project, call->device);
-    const double updates = (double)lam_box_voxels(out) * steps_of(project);
-    const int64_t launches = (int64_t)ceil(updates / LAM_RAYS_LAUNCH_UPDATES);
-    const int64_t views = lam_round_up(lam_div_up(lam_box_extent(out, LAM_VIEW), launches), 1 << t.view_bits);
+    const int rays = call->device->runs_cpu_kernels ? PROJECT_CPU_RAYS
+                                                    : kernels.sum.threads * (p.kind == RAY_SLICES ? 4 : 1);
+    const double launches =
+        ceil((double)lam_box_voxels(out) * ray_cost(project, call->device) / LAM_RAYS_LAUNCH_COST);
+    const int64_t share = lam_div_up(lam_box_extent(out, LAM_VIEW), (int64_t)launches);
+    const int64_t views = share > 32 ? lam_round_up(share, 16) : share; /* whole blocks, as a rule */
     for (int64_t view = out.lo[LAM_VIEW]; view < out.hi[LAM_VIEW]; view += views) {
-        const int64_t blocks = lay_blocks(&p, t, view, lam_min(view + views, out.hi[LAM_VIEW]));
-        LAM_TRY(lam_rays_sum(call, (lam_launch){&t.kernel, blocks, &p, sizeof p}, err));
+        const int64_t blocks = lay_blocks(&p, project, rays, view, lam_min(view + views, out.hi[LAM_VIEW]));
+        LAM_TRY(lam_rays_sum(call, (lam_launch){&kernels.sum, blocks, &p, sizeof p}, err));
     }
     return LAM_OK;
 }

@@ -1,10 +1,10 @@
 #include "core/box.h"
 #include "gpu/cpu_kernel.h"
-#include "ops/ct/ray/cpu.h"
 #include "ops/ct/ray/pairs.h"
 #include "ops/ct/ray/project_math.h"
+#include "ops/ct/ray/rays.h"
 
-#define RAYS (1 << PROJECT_CPU_BITS)
+#define RAYS PROJECT_CPU_RAYS
 
 LAM_INLINE void pack_block(const lam_block *block)
 {
@@ -131,7 +131,7 @@ LAM_INLINE void trace_block(const lam_block *block, int32_t kind)
     }
 }
 
-LAM_INLINE void rays_block(const lam_block *block)
+LAM_INLINE void any_block(const lam_block *block)
 {
     trace_block(block, RAY_ANY);
 }
@@ -204,15 +204,19 @@ LAM_INLINE void slices_block(const lam_block *block)
 }
 
 LAM_CPU_KERNEL(pack_block)
-LAM_CPU_KERNEL(rays_block)
+LAM_CPU_KERNEL(any_block)
 LAM_CPU_KERNEL(flat_block)
 LAM_CPU_KERNEL(slices_block)
 
-const lam_kernel lam_project_pack_cpu = {"lam_project_pack", .cpu = LAM_CPU_VARIANTS(pack_block)};
-const lam_kernel lam_project_rays_cpu = {"lam_project_rays", .shared_bytes = RAYS / LANES * sizeof(bundle),
-                                         .cpu = LAM_CPU_VARIANTS(rays_block)};
-const lam_kernel lam_project_flat_cpu = {"lam_project_flat", .shared_bytes = RAYS / LANES * sizeof(bundle),
-                                         .cpu = LAM_CPU_VARIANTS(flat_block)};
-const lam_kernel lam_project_slices_cpu = {"lam_project_slices",
-                                           .shared_bytes = RAYS / RAY_BRICK * sizeof(sheet),
-                                           .cpu = LAM_CPU_VARIANTS(slices_block)};
+#define KERNEL(name, bytes)                                                                  \
+    {                                                                                        \
+        "lam_project_" #name, .shared_bytes = (bytes), .cpu = LAM_CPU_VARIANTS(name##_block) \
+    }
+#define BUNDLES (RAYS / LANES * sizeof(bundle))
+
+const lam_ray_kernels lam_project_cpu[RAY_KINDS] = {
+    [RAY_ANY] = {KERNEL(pack, 0), KERNEL(any, BUNDLES), 18},
+    [RAY_UPRIGHT] = {KERNEL(pack, 0), KERNEL(any, BUNDLES), 18},
+    [RAY_SLICES] = {KERNEL(pack, 0), KERNEL(slices, RAYS / RAY_BRICK * sizeof(sheet)), 3},
+    [RAY_FLAT] = {KERNEL(pack, 0), KERNEL(flat, BUNDLES), 8},
+};

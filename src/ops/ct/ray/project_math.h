@@ -9,7 +9,10 @@
 
 #include "ops/ct/ray/ray_math.h"
 
-/* Spans: what is read, the views or what is packed, the output, the operand. */
+/* Of a block on a GPU that allows `most`. */
+#define PROJECT_THREADS(most) ((most) >= 512 ? 512 : 256)
+#define PROJECT_CPU_RAYS 1024
+
 typedef struct project_params {
     ray_centres centre;
     ray_levels levels;

@@ -27,16 +27,6 @@
 #define ray_ramp(x) lam_fmax(x, 0.0F) /* max(x, 0) for x <= 1, which a GPU has for nothing */
 #endif
 
-/* Keeps a compiler from taking an address apart, only to add it up again for every sample. */
-LAM_INLINE RAY_GLOBAL const float *ray_pinned(RAY_GLOBAL const float *address)
-{
-#if defined(__CUDACC__)
-    asm("" : "+l"(address));
-    __builtin_assume(__isGlobal(address));
-#endif
-    return address;
-}
-
 /* Within one unit in the last place, for a number far from float's limits. */
 LAM_INLINE float ray_inverse(float x)
 {

@@ -207,6 +207,27 @@ double lam_rays_margin(const lam_rays *rays)
     return 0.01 + 1e-5 * (double)longest_side(rays->geometry);
 }
 
+double lam_rays_planes(const lam_march *march, int64_t grain)
+{
+    const int64_t planes = lam_box_extent(march->out, LAM_Z);
+    return (double)(planes / march->stride * lam_round_up(march->stride, grain) +
+                    lam_round_up(planes % march->stride, grain));
+}
+
+int32_t lam_rays_bits(int64_t count)
+{
+    int32_t bits = 0;
+    while (INT64_C(1) << bits < count)
+        bits++;
+    return bits;
+}
+
+lam_status lam_rays_load(const lam_ray_kernels *kernels, lam_device *device, lam_error *err)
+{
+    LAM_TRY(lam_kernel_load(device, &kernels->pack, err));
+    return lam_kernel_load(device, &kernels->sum, err);
+}
+
 ray_sums lam_rays_sums(const lam_call *call)
 {
     return (ray_sums){call->output.view, lam_region_of(call->out),

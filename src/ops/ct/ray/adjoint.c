@@ -178,6 +178,7 @@ static lam_status adjoint_run(const lam_op *op, const lam_call *call, lam_error 
         if (rows == 1 && op->in.size[LAM_ROW] > 1 && p.sums.start == RAY_FROM_OUTPUT)
             continue;
         p.held = lam_region_of(batch);
+        p.row_of_cell = p.centre.row - p.held.z0 + ADJOINT_RIM - RAY_MAGIC_BITS;
         p.strip_floats = (int32_t)((rows + 2L * ADJOINT_RIM) << g.strip_bits);
         p.view_floats = (int32_t)view_floats(adjoint, g.strip_bits, rows);
         p.brick_floats = p.view_floats * count;

@@ -27,7 +27,8 @@ typedef struct adjoint_params {
     float scale;
 
     lam_view input;
-    lam_region held; /* the batch's pixels; all columns */
+    lam_region held;      /* the batch's pixels; all columns */
+    uint32_t row_of_cell; /* turns the bits of a ray_cell into a packed row */
     int32_t strip_bits;
     int32_t strip_floats; /* from one strip to the next */
     int32_t view_floats;
@@ -295,7 +296,7 @@ LAM_INLINE float adjoint_comb_weight(adjoint_comb comb, float fraction, int32_t 
 /* The packed row of a tap, from which ADJOINT_RIM may be read. Beyond either end they are zeros. */
 LAM_INLINE uint32_t adjoint_comb_row(const adjoint_params *p, ray_cell cell, int32_t tap)
 {
-    const uint32_t row = cell.bits + (tap + p->centre.row - p->held.z0 + ADJOINT_RIM - RAY_MAGIC_BITS);
+    const uint32_t row = cell.bits + (tap + p->row_of_cell);
     const uint32_t zeros = p->held.z1 - p->held.z0 + ADJOINT_RIM;
     return row < zeros ? row : zeros;
 }

@@ -28,6 +28,7 @@ LAM_INLINE double pairs_at(const float *values, const volatile uint32_t *offset)
 LAM_INLINE void pairs_gather(float *first, float *second, const float *values,
                              const volatile uint32_t *offsets, int count)
 {
+#pragma GCC unroll 1
     for (int i = 0; i < count; i += 8, offsets += 8) {
         const pairs_floats a =
             (pairs_floats)(pairs_doubles){pairs_at(values, offsets), pairs_at(values, offsets + 1),

@@ -17,6 +17,12 @@ if(VKFFT_INCLUDE_DIR)
         COMPILE_DEFINITIONS LAM_HAS_VKFFT=1 COMPILE_OPTIONS "-O0;-g1;-fno-sanitize=all")
 endif()
 
+# These inline many small structs. To check each one's scope and each pointer to it would take minutes to compile.
+if(LAMELLA_SANITIZE)
+    set_source_files_properties(src/ops/ct/ray/adjoint_cpu.c src/ops/ct/ray/project_cpu.c PROPERTIES COMPILE_OPTIONS
+        "-O1;-g1;-fno-sanitize=null,alignment,object-size,pointer-overflow;-fno-sanitize-address-use-after-scope")
+endif()
+
 set(LAMELLA_NVCC "" CACHE STRING "The nvcc that compiles the kernels; empty to look for one, OFF for none")
 set(LAMELLA_NVCC_ARGS "" CACHE STRING "Options in place of nvcc's architectures and optimisation level")
 

@@ -141,7 +141,8 @@ static float *signed_noise(const int64_t size[3], uint64_t *seed)
 
 static uint64_t from_environment(const char *name, uint64_t otherwise)
 {
-    return getenv(name) ? strtoull(getenv(name), NULL, 10) : otherwise;
+    const char *text = getenv(name);
+    return text ? strtoull(text, NULL, 10) : otherwise;
 }
 
 #define EACH_CASE(number, count)                                                  \

@@ -115,7 +115,7 @@ static void run_call(by_hand *b, const lam_op *op, const float *input, lam_box o
 
 float *by_hand_run(by_hand *b, const lam_op *op, const float *input, lam_box out, int parts, uint64_t *seed)
 {
-    float *sums = malloc(lam_box_voxels(out) * sizeof *sums);
+    float *sums = calloc(lam_max(lam_box_voxels(out), 1), sizeof *sums);
     assert_non_null(sums);
     for (int index = 0; index < parts; index++) {
         lam_op *part = lam_op_copy(op);

@@ -1,4 +1,4 @@
-/* The adjoint's arithmetic. Shared by C, CUDA and OpenCL.
+/* The adjoint's arithmetic. Shared by all back ends.
  *
  * A voxel gathers from each ray that crosses its plane of the ray's main axis less than a voxel away. With d
  * the two distances in that plane, the ray counts (1 - |d0|) (1 - |d1|) times its step length. All that
@@ -118,18 +118,16 @@ LAM_INLINE float adjoint_packed(const adjoint_params *p, const ray_view *view, i
 }
 
 /* What the rows of a column give to plane `z`, for slices. */
-LAM_INLINE float adjoint_packed_level(const adjoint_params *p, RAY_GLOBAL const float *input, int32_t column,
+LAM_INLINE float adjoint_packed_level(const adjoint_params *p, LAM_GLOBAL const float *input, int32_t column,
                                       int32_t view, int32_t z)
 {
     const float height = (float)(z - p->centre.z), per_plane = 1.0F / p->levels.pitch;
     const adjoint_range rows = adjoint_rows(p, (height - p->levels.origin) * per_plane, ray_abs(per_plane));
     float sum = 0.0F;
-    for (float row = rows.first; row <= rows.last; row++) { // NOLINT(cert-flp30-c): whole numbers
-        const float weight = 1.0F - ray_abs(lam_fma(row, p->levels.pitch, p->levels.origin) - height);
+    for (int32_t row = (int32_t)lam_fmin(rows.first, RAY_MAX_SIZE); (float)row <= rows.last; row++) {
+        const float weight = 1.0F - ray_abs(lam_fma((float)row, p->levels.pitch, p->levels.origin) - height);
         if (weight > 0.0F)
-            sum = lam_fma(
-                weight, input[lam_view_offset(p->input, column, view, adjoint_integer(row) + p->centre.row)],
-                sum);
+            sum = lam_fma(weight, input[lam_view_offset(p->input, column, view, row + p->centre.row)], sum);
     }
     return sum;
 }

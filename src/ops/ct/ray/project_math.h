@@ -1,4 +1,4 @@
-/* The projector's arithmetic. Shared by C, CUDA and OpenCL.
+/* The projector's arithmetic. Shared by all back ends.
  *
  * A call first packs the voxels that it needs, with z innermost and a rim of zeros. The rays of neighbouring
  * rows then read neighbouring words, whether they run along x or along y, and never test for an edge. For
@@ -61,7 +61,7 @@ LAM_INLINE project_row project_row_of(const project_params *p, int32_t y, int32_
     return row;
 }
 
-LAM_INLINE float project_packed(const project_params *p, RAY_GLOBAL const float *input, project_row row,
+LAM_INLINE float project_packed(const project_params *p, LAM_GLOBAL const float *input, project_row row,
                                 int32_t x)
 {
     if (!ray_is_within(x, 0, p->held.x1))
@@ -70,7 +70,7 @@ LAM_INLINE float project_packed(const project_params *p, RAY_GLOBAL const float 
                     row.offsets[1] < 0 ? 0.0F : input[row.offsets[1] + x], row.fraction);
 }
 
-LAM_INLINE void project_pack_flat(const project_params *p, RAY_GLOBAL float *packed, int32_t x, int32_t y,
+LAM_INLINE void project_pack_flat(const project_params *p, LAM_GLOBAL float *packed, int32_t x, int32_t y,
                                   float value)
 {
     packed[y * p->width + x] = packed[(p->width + x) * p->height + y] = value;

@@ -1,4 +1,4 @@
-/* The rays of a view, as the projector and its adjoint both see them. Shared by C, CUDA and OpenCL.
+/* The rays of a view, as the projector and its adjoint both see them. Shared by all back ends.
  *
  * To keep floats small, voxel and pixel coordinates here are centred: index i of n is i - n / 2, with the
  * quotient rounded down. Every value is a function of such whole-volume coordinates, never of a tile's. */
@@ -7,37 +7,15 @@
 
 #include "gpu/view.h"
 
-#if defined(__OPENCL_VERSION__)
-#define RAY_GLOBAL __global
-#define ray_abs fabs
-#define ray_floor floor
-#define ray_sqrt sqrt
-#define ray_ramp(x) clamp(x, 0.0F, 1.0F)
-#elif defined(__CUDACC__)
-#define RAY_GLOBAL
-#define ray_abs fabsf
-#define ray_floor floorf
-#define ray_sqrt sqrtf
-#define ray_ramp __saturatef
-#else
-#define RAY_GLOBAL
+#ifndef LAM_GLOBAL /* on the host; ray_gpu.h has a GPU's, and says what they mean */
+#define LAM_GLOBAL
 #define ray_abs __builtin_fabsf
 #define ray_floor __builtin_floorf
 #define ray_sqrt __builtin_sqrtf
-#define ray_ramp(x) lam_fmax(x, 0.0F) /* max(x, 0) for x <= 1, which a GPU has for nothing */
+#define ray_ramp(x) lam_fmax(x, 0.0F)
+#define ray_inverse(x) (1.0F / (x))
+#define ray_floor_plus(x, whole) (ray_floor(x) + (whole))
 #endif
-
-/* Within one unit in the last place, for a number far from float's limits. */
-LAM_INLINE float ray_inverse(float x)
-{
-#if defined(__CUDACC__)
-    float inverse;
-    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(x));
-    return inverse;
-#else
-    return 1.0F / x;
-#endif
-}
 
 /* Conversions are slow on a GPU. An integer below RAY_MAX_SIZE, added to this, appears in the low bits. */
 #define RAY_MAGIC 12582912.0F
@@ -88,11 +66,7 @@ typedef struct ray_cell {
 
 LAM_INLINE ray_cell ray_cell_of(float position)
 {
-#if defined(__CUDACC__)
-    const float lower = __fadd_rd(position, RAY_MAGIC);
-#else
-    const float lower = ray_floor(position) + RAY_MAGIC;
-#endif
+    const float lower = ray_floor_plus(position, RAY_MAGIC);
     const ray_cell cell = {lam_float_bits(lower), position - (lower - RAY_MAGIC)};
     return cell;
 }
@@ -181,8 +155,8 @@ LAM_INLINE bool ray_has_sum(const ray_sums *sums, int32_t x, int32_t y, int32_t 
 }
 
 /* Where a sum starts from, and those after it along x; 0 for zeros. */
-LAM_INLINE RAY_GLOBAL const float *ray_first_sums(const ray_sums *sums, RAY_GLOBAL const float *output,
-                                                  RAY_GLOBAL const float *operand, int32_t x, int32_t y,
+LAM_INLINE LAM_GLOBAL const float *ray_first_sums(const ray_sums *sums, LAM_GLOBAL const float *output,
+                                                  LAM_GLOBAL const float *operand, int32_t x, int32_t y,
                                                   int32_t z)
 {
     const lam_region out = sums->out;
@@ -194,10 +168,10 @@ LAM_INLINE RAY_GLOBAL const float *ray_first_sums(const ray_sums *sums, RAY_GLOB
            (x - out.x0);
 }
 
-LAM_INLINE float ray_load_sum(const ray_sums *sums, RAY_GLOBAL const float *output,
-                              RAY_GLOBAL const float *operand, int32_t x, int32_t y, int32_t z)
+LAM_INLINE float ray_load_sum(const ray_sums *sums, LAM_GLOBAL const float *output,
+                              LAM_GLOBAL const float *operand, int32_t x, int32_t y, int32_t z)
 {
-    RAY_GLOBAL const float *from = ray_first_sums(sums, output, operand, x, y, z);
+    LAM_GLOBAL const float *from = ray_first_sums(sums, output, operand, x, y, z);
     return from ? *from : 0.0F;
 }
 
@@ -207,7 +181,7 @@ LAM_INLINE float ray_settled(float sum)
     return sum + 0.0F;
 }
 
-LAM_INLINE void ray_store_sum(const ray_sums *sums, RAY_GLOBAL float *output, int32_t x, int32_t y, int32_t z,
+LAM_INLINE void ray_store_sum(const ray_sums *sums, LAM_GLOBAL float *output, int32_t x, int32_t y, int32_t z,
                               float sum)
 {
     if (ray_has_sum(sums, x, y, z))

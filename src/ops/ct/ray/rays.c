@@ -209,8 +209,8 @@ double lam_rays_margin(const lam_rays *rays)
 
 double lam_rays_planes(const lam_march *march, int64_t grain)
 {
-    const int64_t planes = lam_box_extent(march->out, LAM_Z);
-    return (double)(planes / march->stride * lam_round_up(march->stride, grain) +
+    const int64_t planes = lam_box_extent(march->out, LAM_Z), whole_calls = planes / march->stride;
+    return (double)(whole_calls * lam_round_up(march->stride, grain) +
                     lam_round_up(planes % march->stride, grain));
 }
 

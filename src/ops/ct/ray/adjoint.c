@@ -20,17 +20,16 @@ struct adjoint {
 
 extern const lam_module lam_module_ray_adjoint;
 
-#define KERNEL(name)                                                   \
-    {                                                                  \
-        "lam_adjoint_" #name, &lam_module_ray_adjoint, ADJOINT_THREADS \
+#define KERNEL(name)                                               \
+    {                                                              \
+        "lam_adjoint_" #name, &lam_module_ray_adjoint, RAY_THREADS \
     }
-_Static_assert(ADJOINT_THREADS == RAY_PACK_THREADS, "all blocks have the same threads");
 
 static const lam_ray_kernels adjoint_gpu[RAY_KINDS] = {
-    [RAY_ANY] = {KERNEL(pack), KERNEL(any), 15},
-    [RAY_UPRIGHT] = {KERNEL(pack), KERNEL(upright), 4},
+    [RAY_ANY] = {KERNEL(pack), KERNEL(any), 17},
+    [RAY_UPRIGHT] = {KERNEL(pack), KERNEL(upright), 3.2},
     [RAY_SLICES] = {KERNEL(pack_slices), KERNEL(slices), 0.8},
-    [RAY_FLAT] = {KERNEL(pack), KERNEL(flat), 5},
+    [RAY_FLAT] = {KERNEL(pack), KERNEL(flat), 7},
 };
 
 typedef struct gatherer {
@@ -185,7 +184,7 @@ static lam_status adjoint_run(const lam_op *op, const lam_call *call, lam_error 
         assert(p.brick_floats * (is_slices(adjoint) ? z_blocks : 1) * (int64_t)sizeof(float) <=
                call->scratch.bytes);
         const int64_t pack_blocks =
-            lam_div_up(p.held.x1 + is_slices(adjoint), RAY_PACK_WIDTH) * count *
+            lam_div_up(p.held.x1 + is_slices(adjoint), ADJOINT_PACK_WIDTH) * count *
             (is_slices(adjoint) ? z_blocks : lam_div_up(rows + 2L * ADJOINT_RIM, RAY_BRICK));
         LAM_TRY(lam_rays_pack(call, (lam_launch){&g.kernels->pack, pack_blocks, &p, sizeof p}, err));
         LAM_TRY(lam_rays_sum(

@@ -11,15 +11,15 @@ LAM_INLINE void pack_block(const lam_block *block)
     const adjoint_params *p = block->params;
     uint32_t brick = (uint32_t)block->index;
     const int32_t first =
-        ray_take(&brick, (p->held.x1 + RAY_PACK_WIDTH - 1) / RAY_PACK_WIDTH) * RAY_PACK_WIDTH;
+        ray_take(&brick, (p->held.x1 + ADJOINT_PACK_WIDTH - 1) / ADJOINT_PACK_WIDTH) * ADJOINT_PACK_WIDTH;
     const int32_t view = p->held.y0 + ray_take(&brick, p->held.y1 - p->held.y0);
-    const int32_t count = (int32_t)lam_min(RAY_PACK_WIDTH, p->held.x1 - first),
+    const int32_t count = (int32_t)lam_min(ADJOINT_PACK_WIDTH, p->held.x1 - first),
                   z0 = p->held.z0 - ADJOINT_RIM + (int32_t)brick * RAY_BRICK;
     const ray_view *rays = (const ray_view *)block->spans[2] + view;
     float *to = (float *)block->spans[1] + (int64_t)(view - p->held.y0) * p->view_floats;
 
     for (int32_t row = z0; row < lam_min(z0 + RAY_BRICK, p->held.z1 + ADJOINT_RIM); row++) {
-        float values[RAY_PACK_WIDTH] = {0};
+        float values[ADJOINT_PACK_WIDTH] = {0};
         if (ray_is_within(row, p->held.z0, p->held.z1)) {
             const float *from = (const float *)block->spans[0] + lam_view_offset(p->input, first, view, row);
             for (int32_t i = 0; i < count; i++)
@@ -35,14 +35,14 @@ LAM_INLINE void pack_slices_block(const lam_block *block)
 {
     const adjoint_params *p = block->params;
     uint32_t brick = (uint32_t)block->index;
-    const int32_t first = ray_take(&brick, p->held.x1 / RAY_PACK_WIDTH + 1) * RAY_PACK_WIDTH;
+    const int32_t first = ray_take(&brick, p->held.x1 / ADJOINT_PACK_WIDTH + 1) * ADJOINT_PACK_WIDTH;
     const int32_t view = p->held.y0 + ray_take(&brick, p->held.y1 - p->held.y0);
     const float factor = adjoint_packed(p, (const ray_view *)block->spans[2] + view, 0, 0, 1.0F);
     float *to =
         (float *)block->spans[1] + brick * p->brick_floats + (int64_t)(view - p->held.y0) * p->view_floats;
 
     for (int32_t z = 0; z < RAY_BRICK; z++)
-        for (int32_t column = first; column < first + RAY_PACK_WIDTH && column <= p->held.x1; column++)
+        for (int32_t column = first; column < first + ADJOINT_PACK_WIDTH && column <= p->held.x1; column++)
             to[column * RAY_BRICK + z] =
                 column < p->held.x1 ? factor * adjoint_packed_level(p, block->spans[0], column, view,
                                                                     p->z0 + (int32_t)brick * RAY_BRICK + z)

@@ -9,11 +9,11 @@
 #include "ops/ct/ray/ray_math.h"
 
 #define ADJOINT_RIM 3
+#define ADJOINT_PACK_WIDTH (RAY_THREADS * 4 / RAY_BRICK) /* a thread packs four planes of one column */
 
 /* A block has a tile of ADJOINT_SIDE voxels along x and y. On a GPU a warp has 8 by 4 of them, and so reads a
  * few rows of about ten columns, which narrow strips keep in few lines of the cache. */
 #define ADJOINT_SIDE 16
-#define ADJOINT_THREADS (ADJOINT_SIDE * ADJOINT_SIDE)
 #define ADJOINT_STRIP_BITS 3
 #define ADJOINT_RUN 32          /* the planes of a GPU's tile of an upright scan */
 #define ADJOINT_SLICES_HEIGHT 8 /* its extent along y for slices */

@@ -10,7 +10,7 @@
 
 /* Blocks that run at the same time then cover a patch of views and columns, whose rays share the second-level
  * cache. */
-#define MAX_TEAM 8
+#define MAX_TEAM 16
 
 /* A half-open range of the volume's planes. */
 typedef struct planes {
@@ -119,23 +119,27 @@ static lam_box project_need(const lam_op *op, lam_box out)
 
 extern const lam_module lam_module_ray_project;
 
-static lam_ray_kernels kernels_for(const struct project *project, const lam_device_info *device)
+#define KERNEL(name)                                               \
+    {                                                              \
+        "lam_project_" #name, &lam_module_ray_project, RAY_THREADS \
+    }
+
+static const lam_ray_kernels project_gpu[RAY_KINDS] = {
+    [RAY_ANY] = {KERNEL(pack), KERNEL(any), 2.5},
+    [RAY_UPRIGHT] = {KERNEL(pack), KERNEL(any), 2.5},
+    [RAY_SLICES] = {KERNEL(pack), KERNEL(slices), 0.7},
+    [RAY_FLAT] = {KERNEL(pack), KERNEL(flat), 1.1},
+};
+
+static const lam_ray_kernels *kernels_for(const struct project *project, bool is_cpu)
 {
-    static const char *const names[RAY_KINDS] = {"lam_project_any", "lam_project_any", "lam_project_slices",
-                                                 "lam_project_flat"};
-    static const double costs[RAY_KINDS] = {2.6, 2.6, 0.8, 2};
-    const int kind = project->rays.kind;
-    if (device->runs_cpu_kernels)
-        return lam_project_cpu[kind];
-    return (lam_ray_kernels){{"lam_project_pack", &lam_module_ray_project, RAY_PACK_THREADS},
-                             {names[kind], &lam_module_ray_project, PROJECT_THREADS(device->max_threads)},
-                             device->is_gpu ? costs[kind] : lam_project_cpu[kind].cost};
+    return &(is_cpu ? lam_project_cpu : project_gpu)[project->rays.kind];
 }
 
 static lam_status project_load(const lam_op *op, lam_device *device, lam_error *err)
 {
-    const lam_ray_kernels kernels = kernels_for((const struct project *)op, lam_device_describe(device));
-    return lam_rays_load(&kernels, device, err);
+    return lam_rays_load(
+        kernels_for((const struct project *)op, lam_device_describe(device)->runs_cpu_kernels), device, err);
 }
 
 /* Lays out what is packed for so many rows, which see so many planes. Returns its floats. */
@@ -233,7 +237,7 @@ static double ray_cost(const struct project *project, const lam_device_info *dev
     const double steps = (double)lam_max(lam_max(size[LAM_X], size[LAM_Y]),
                                          project->rays.kind == RAY_ANY ? project->rays.reach : 0);
     return (steps * (double)(project->y1 - project->y0) / (double)(size[LAM_Y] + 1) + 20) *
-           kernels_for(project, device).cost;
+           kernels_for(project, !device->is_gpu)->cost;
 }
 
 static double project_cost(const lam_op *op, const lam_march *march, const lam_device_info *device)
@@ -265,20 +269,20 @@ static lam_status project_run(const lam_op *op, const lam_call *call, lam_error 
     };
     const int64_t rows = lam_box_extent(out, LAM_ROW), floats = lay_out(&p, project, rows, z.hi - z.lo);
     assert(floats * (int64_t)sizeof(float) <= call->scratch.bytes);
-    const lam_ray_kernels kernels = kernels_for(project, call->device);
+    const lam_ray_kernels *kernels = kernels_for(project, call->device->runs_cpu_kernels);
     const int64_t bricks = lam_div_up(p.kind == RAY_SLICES ? rows : p.pitch, RAY_BRICK);
-    const int64_t pack_blocks = lam_div_up(p.width, RAY_PACK_WIDTH) * p.height * bricks;
-    LAM_TRY(lam_rays_pack(call, (lam_launch){&kernels.pack, pack_blocks, &p, sizeof p}, err));
+    const int64_t pack_blocks = lam_div_up(p.width, PROJECT_PACK_WIDTH) * p.height * bricks;
+    LAM_TRY(lam_rays_pack(call, (lam_launch){&kernels->pack, pack_blocks, &p, sizeof p}, err));
 
-    const int rays = call->device->runs_cpu_kernels ? PROJECT_CPU_RAYS
-                                                    : kernels.sum.threads * (p.kind == RAY_SLICES ? 4 : 1);
+    const int rays =
+        call->device->runs_cpu_kernels ? PROJECT_CPU_RAYS : RAY_THREADS * (p.kind == RAY_SLICES ? 4 : 1);
     const double launches =
         ceil((double)lam_box_voxels(out) * ray_cost(project, call->device) / LAM_RAYS_LAUNCH_COST);
     const int64_t share = lam_div_up(lam_box_extent(out, LAM_VIEW), (int64_t)launches);
     const int64_t views = share > 32 ? lam_round_up(share, 16) : share; /* whole blocks, as a rule */
     for (int64_t view = out.lo[LAM_VIEW]; view < out.hi[LAM_VIEW]; view += views) {
         const int64_t blocks = lay_blocks(&p, project, rays, view, lam_min(view + views, out.hi[LAM_VIEW]));
-        LAM_TRY(lam_rays_sum(call, (lam_launch){&kernels.sum, blocks, &p, sizeof p}, err));
+        LAM_TRY(lam_rays_sum(call, (lam_launch){&kernels->sum, blocks, &p, sizeof p}, err));
     }
     return LAM_OK;
 }

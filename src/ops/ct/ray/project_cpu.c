@@ -10,9 +10,10 @@ LAM_INLINE void pack_block(const lam_block *block)
 {
     const project_params *p = block->params;
     uint32_t brick = (uint32_t)block->index;
-    const int32_t x0 = ray_take(&brick, (p->width + RAY_PACK_WIDTH - 1) / RAY_PACK_WIDTH) * RAY_PACK_WIDTH;
+    const int32_t x0 =
+        ray_take(&brick, (p->width + PROJECT_PACK_WIDTH - 1) / PROJECT_PACK_WIDTH) * PROJECT_PACK_WIDTH;
     const int32_t y = ray_take(&brick, p->height), first = (int32_t)brick * RAY_BRICK;
-    const int32_t x1 = (int32_t)lam_min(x0 + RAY_PACK_WIDTH, p->width);
+    const int32_t x1 = (int32_t)lam_min(x0 + PROJECT_PACK_WIDTH, p->width);
     float *to = (float *)block->spans[1] + brick * p->brick_floats + (int64_t)y * p->width * p->pitch;
 
     for (int32_t z = 0; z < RAY_BRICK && (p->kind == RAY_SLICES || first + z < p->pitch); z++) {

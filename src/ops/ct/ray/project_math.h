@@ -9,8 +9,7 @@
 
 #include "ops/ct/ray/ray_math.h"
 
-/* Of a block on a GPU that allows `most`. */
-#define PROJECT_THREADS(most) ((most) >= 512 ? 512 : 256)
+#define PROJECT_PACK_WIDTH 128 /* a block packs this much of one row, in a brick's planes */
 #define PROJECT_CPU_RAYS 1024
 
 typedef struct project_params {

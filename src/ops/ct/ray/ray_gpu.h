@@ -29,14 +29,13 @@ LAM_INLINE float ray_inverse(float x)
 #define ray_inverse(x) (1.0F / (x))
 #endif
 
-/* As LAM_KERNEL, for a multiprocessor that holds `resident` threads. Unless it is told, the compiler saves
+/* As LAM_KERNEL, for a multiprocessor that holds so many blocks. Unless it is told, the compiler saves
  * registers for more, and so has few loads on their way at once. */
 #if defined(__CUDACC__)
-#define RAY_KERNEL(name, threads, resident, params)                               \
-    extern "C" __global__ void __launch_bounds__(threads, (resident) / (threads)) \
-        name(const params p, LAM_SPAN_PARAMS)
+#define RAY_KERNEL(name, blocks, params) \
+    extern "C" __global__ void __launch_bounds__(RAY_THREADS, blocks) name(const params p, LAM_SPAN_PARAMS)
 #else
-#define RAY_KERNEL(name, threads, resident, params) LAM_KERNEL(name, threads, params)
+#define RAY_KERNEL(name, blocks, params) LAM_KERNEL(name, RAY_THREADS, params)
 #endif
 
 #define RAY_ROLLED _Pragma("unroll 1")

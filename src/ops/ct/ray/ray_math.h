@@ -24,8 +24,8 @@
 
 /* Kernels read a copy of their input with z innermost, which is made in bricks of this many planes. */
 #define RAY_BRICK 32
-#define RAY_PACK_THREADS 256
-#define RAY_PACK_WIDTH (RAY_PACK_THREADS * 4 / RAY_BRICK) /* a thread makes four planes of one column */
+
+#define RAY_THREADS 256 /* in every block on a GPU */
 
 /* Kernels that know more are quicker. They round differently, so the geometry alone chooses among them. */
 enum {

@@ -2,8 +2,21 @@
 
 #include <string.h>
 
+#include "io/eer.h"
 #include "io/inflate.h"
 #include "io/reader.h"
+
+static lam_status open_events(lam_file *file, const lam_source_params *params, lam_source **out,
+                              lam_error *err)
+{
+    lam_movie movie;
+    LAM_TRY(lam_eer_open(file, &(lam_movie_params){*params}, &movie, err));
+    *out = movie.frames;
+    if (movie.eer_group > 1)
+        lam_notice(&params->notices, "%s: its frames are summed in groups of %d, with %d left over",
+                   movie.frames->name, (int)movie.eer_group, (int)movie.eer_dropped);
+    return LAM_OK;
+}
 
 static lam_status open_by_contents(const lam_path *path, lam_file *file, const lam_source_params *params,
                                    lam_source **out, lam_error *err)
@@ -31,6 +44,8 @@ static lam_status open_by_contents(const lam_path *path, lam_file *file, const l
                         is_tiff ? "TIFF" : "HDF5");
     if (!memcmp(head, LAM_NPY_SIGNATURE, strlen(LAM_NPY_SIGNATURE)))
         return lam_npy_open(file, params, out, err);
+    if (is_tiff && lam_eer_recognise(file))
+        return open_events(file, params, out, err);
     return (is_tiff ? lam_tiff_open : lam_mrc_open)(file, params, out, err);
 }
 

@@ -11,6 +11,7 @@ struct tiff {
     lam_file file;
     lam_tiff_index index;
     lam_chunks *chunks; /* if any page needs decoding */
+    bool reads_once;
 };
 
 bool lam_tiff_recognise(const char head[4])
@@ -32,8 +33,13 @@ static lam_status read_pages(lam_source *source, lam_box box, void *voxels, lam_
 
 static lam_status tiff_read(lam_source *source, lam_box box, void *voxels, lam_error *err)
 {
-    lam_chunks *chunks = ((struct tiff *)source)->chunks;
-    return chunks ? lam_chunks_read(chunks, box, voxels, err) : read_pages(source, box, voxels, err);
+    const struct tiff *self = (struct tiff *)source;
+    /* Decoding the strips at both ends twice costs less than taking all through the cache. */
+    const bool is_long =
+        lam_box_extent(box, LAM_X) == self->index.size[LAM_X] &&
+        lam_box_extent(box, LAM_Y) >= lam_min(4 * self->index.piece[LAM_Y], self->index.size[LAM_Y]);
+    return !self->chunks || (self->reads_once && is_long) ? read_pages(source, box, voxels, err)
+                                                          : lam_chunks_read(self->chunks, box, voxels, err);
 }
 
 static lam_status tiff_check_unchanged(lam_source *source, lam_error *err)
@@ -70,6 +76,7 @@ lam_status lam_tiff_open(lam_file *file, const lam_source_params *params, lam_so
         return lam_fail_memory(err, "the input");
     }
     self->index = index;
+    self->reads_once = params->reads_once;
     self->source.volume = meta;
     lam_file_move(&self->file, file, self->source.name);
     lam_source_describe(&self->source, index.size, index.sample);

@@ -12,8 +12,11 @@ import numpy as np
 import tifffile
 import zarr
 
+sys.path.append(str(Path(__file__).parents[1] / "python"))
+import cryo_eer
+
 root = Path(sys.argv[1])
-for target in ("mrc", "npy", "tiff", "journal", "text", "numbers", "nikon", "zarr"):
+for target in ("mrc", "npy", "tiff", "journal", "text", "numbers", "nikon", "zarr", "eer"):
     (root / target).mkdir(parents=True, exist_ok=True)
 voxels = np.arange(2 * 5 * 7).reshape(2, 5, 7)
 
@@ -22,6 +25,9 @@ for dtype in ("i1", "<u2", ">f4"):
     mrcfile.write(path, voxels.astype(dtype), overwrite=True, voxel_size=1.5)
     path.with_suffix(".gz").write_bytes(gzip.compress(path.read_bytes()))
     path.with_suffix(".bz2").write_bytes(bz2.compress(path.read_bytes()))
+
+for code in cryo_eer.CODES:
+    cryo_eer.write(root / f"eer/{code}", cryo_eer.random_frames(3, (20, 15), 0.02), (20, 15), code, 0.9)
 
 np.save(root / "npy/c.npy", voxels.astype("u1"))
 np.save(root / "npy/fortran.npy", np.asfortranarray(voxels.astype(">f8")))

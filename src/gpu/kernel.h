@@ -31,7 +31,13 @@
         ulong offset2, __global char *span3, ulong offset3
 #define LAM_SPAN(type, index) ((__global type *)(span##index + offset##index))
 #define LAM_BLOCK ((int32_t)get_group_id(0))
+#if defined(POCL_DEVICE_ADDRESS_BITS)
+/* PoCL 5 gives all threads the same number where the 64-bit one is used past a barrier, and the optimiser
+ * brings that about by undoing a plain cast. It cannot undo this. */
+#define LAM_THREAD min((int32_t)get_local_id(0), LAM_OPENCL_THREADS - 1)
+#else
 #define LAM_THREAD ((int32_t)get_local_id(0))
+#endif
 
 /* Declares the block's shared memory, once a kernel. Its size must equal lam_kernel.shared_bytes. */
 #define LAM_SHARED(type, name, count) __local type name[count]

@@ -14,7 +14,7 @@
 
 /* What a thread takes through light steps in the half second that a GPU needs to start and stop. */
 #define LIGHT_VOXELS (INT64_C(256) << 20)
-#define ENCODING_WEIGHT 2 /* by which writing a store lengthens that */
+#define ENCODING_WEIGHT 10 /* by which writing a store lengthens that */
 
 #define SETTING(field) offsetof(lam_context_settings, field)
 

@@ -10,7 +10,7 @@
 _Static_assert(sizeof(lam_color) == 3, "libpng takes the pixels as they are");
 
 /* Each letter is eight rows of five dots, the leftmost in bit 4. A dot is two pixels square. */
-static const char letters[] = "0123456789.-+=eginloprstuxyz";
+static const char letters[] = "0123456789.-+=eginloprstuxyzav";
 static const uint8_t dots[sizeof letters - 1][8] = {
     {14, 17, 17, 17, 17, 17, 14},  {4, 12, 4, 4, 4, 4, 14},    {14, 17, 1, 2, 4, 8, 31},
     {14, 17, 1, 6, 1, 17, 14},     {2, 6, 10, 18, 31, 2, 2},   {31, 16, 30, 1, 1, 17, 14},
@@ -21,7 +21,7 @@ static const uint8_t dots[sizeof letters - 1][8] = {
     {12, 4, 4, 4, 4, 4, 14},       {0, 0, 14, 17, 17, 17, 14}, {0, 0, 30, 17, 17, 30, 16, 16},
     {0, 0, 22, 25, 16, 16, 16},    {0, 0, 15, 16, 14, 1, 30},  {8, 8, 30, 8, 8, 9, 6},
     {0, 0, 17, 17, 17, 17, 15},    {0, 0, 17, 10, 4, 10, 17},  {0, 0, 17, 17, 17, 15, 1, 14},
-    {0, 0, 31, 2, 4, 8, 31},
+    {0, 0, 31, 2, 4, 8, 31},       {0, 0, 14, 1, 15, 17, 15},  {0, 0, 17, 17, 17, 10, 4},
 };
 
 lam_status lam_picture_create(lam_picture *picture, int width, int height, lam_color background,

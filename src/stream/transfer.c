@@ -91,7 +91,7 @@ static lam_status move_out(const mover *m, int64_t index, lam_track track, lam_e
 static lam_status move_chunk(void *context, int64_t index, int lane, lam_error *err)
 {
     const mover *m = context;
-    if (atomic_load(m->transfer->deadline.stop))
+    if (m->transfer->deadline.stop && atomic_load(m->transfer->deadline.stop))
         return lam_fail(err, LAM_ERR_CANCELLED, "cancelled");
 
     lam_track track = m->transfer->track;
@@ -117,8 +117,10 @@ lam_status lam_transfer_run(lam_worker *worker, const lam_transfer *transfer, la
         m.in_count += m.in[i].count;
     }
     const lam_outflow *out = &transfer->out;
-    m.parcels = lam_outflow_parcels(out);
-    m.out = cut_up(&m, lam_outlet_raw_box(out->outlet, out->box), out->sink->volume.dtype,
-                   out->sink->grain[LAM_Y]);
+    if (out->sink) {
+        m.parcels = lam_outflow_parcels(out);
+        m.out = cut_up(&m, lam_outlet_raw_box(out->outlet, out->box), out->sink->volume.dtype,
+                       out->sink->grain[LAM_Y]);
+    }
     return lam_team_run(worker->team, m.in_count + m.parcels + m.out.count, move_chunk, &m, err);
 }

@@ -20,7 +20,7 @@ typedef struct lam_inflow {
 typedef struct lam_transfer {
     lam_inflow in[LAM_MAX_INFLOWS];
     int in_count;
-    lam_outflow out;
+    lam_outflow out; /* all zero for none */
     int64_t chunk_bytes;
     lam_deadline deadline;
     lam_track track;

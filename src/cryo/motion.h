@@ -40,6 +40,9 @@ lam_status lam_motion_create(lam_worker *worker, const lam_motion_params *params
 void lam_motion_destroy(lam_motion *motion);
 int64_t lam_motion_device_bytes(const lam_motion *motion);
 
+/* For the runs that follow, if it was created with a dose. */
+void lam_motion_set_dose(lam_motion *motion, double frame_dose);
+
 /* How many whole movies the device holds: 2, 1, or 0 if lam_motion_run() reads each movie three times. */
 int lam_motion_slots(const lam_motion *motion);
 
@@ -84,7 +87,7 @@ typedef struct lam_gain_advice {
 } lam_gain_advice;
 
 /* Whether another orientation of the gain fits a loaded movie clearly better; all false if none does. Call it
- * before lam_motion_run(), from the same thread. It allocates, and costs a pass over the movie. */
+ * before lam_motion_run(), from the same thread. It costs a pass over the movie. */
 lam_status lam_motion_check_gain(lam_motion *motion, int slot, lam_source *movie, lam_gain_advice *advice,
                                  lam_error *err);
 

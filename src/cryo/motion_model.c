@@ -1,0 +1,132 @@
+#include "cryo/motion_model.h"
+
+#include <math.h>
+#include <string.h>
+
+/* Beyond this many cycles a pixel, what frames share without moving is taken for the pattern. */
+#define OUTER_FREQUENCY 0.4
+
+/* The kernels' floats would cancel at a greater ratio of signal to noise, and there is nothing to gain. */
+#define MOST_RATIO 100
+
+/* A Gaussian exceeds this once in a thousand million tries, of which a movie has a few hundred. */
+#define CHANCE_SIGMAS 6
+
+static double pairs_of(const lam_motion_model *model)
+{
+    return (double)model->frames * (double)(model->frames - 1) / 2;
+}
+
+static void gather_rings(lam_motion_model *model, const motion_grid *grid, const float *sums)
+{
+    double totals[MOTION_RINGS][MOTION_MOST_SUMS] = {{0}};
+    for (int32_t i = 0; i < lam_motion_tile_count(grid); i++) {
+        const motion_tile tile = motion_tile_at(grid, i);
+        const double fx = (tile.x0 + tile.x1 - 1) / (2 * (double)model->size[0]);
+        const double y = (tile.y0 + tile.y1 - 1) / (2 * (double)model->size[1]), fy = fmin(y, 1 - y);
+        double *total = totals[(int)(sqrt(fx * fx + fy * fy) * model->rings)];
+        for (int k = 0; k < MOTION_MOST_SUMS; k++)
+            total[k] += *sums++;
+    }
+
+    /* The power of a sum is that of its terms plus twice their products. */
+    const double frames = (double)model->frames, products = 2 * pairs_of(model);
+    for (int r = 0; r < MOTION_RINGS; r++) {
+        const double *total = totals[r], count = total[0], power = total[1];
+        model->ring[r] = (lam_motion_ring){0};
+        if (count > 0 && power > 0)
+            model->ring[r] = (lam_motion_ring){
+                .count = count,
+                .power = power / (count * frames),
+                .next = total[2] / (count * (frames - 1)),
+                .still = (total[3 + MOTION_STILL] - power) / (count * products),
+                .moved = (total[3 + MOTION_MOVED] - power) / (count * products),
+                .overlap = (total[3 + MOTION_PHASES] / count - frames) / products,
+            };
+    }
+}
+
+/* still = pattern + overlap * specimen, and moved = specimen + overlap * pattern. Where little moves, the two
+ * cannot be told apart, and it is safer to suspect the pattern. */
+static void fit_pattern(lam_motion_model *model)
+{
+    double sum = 0;
+    model->pattern_count = 0;
+    for (int r = (int)(OUTER_FREQUENCY * model->rings); r < MOTION_RINGS; r++) {
+        const lam_motion_ring *ring = &model->ring[r];
+        const double overlap = ring->overlap < 0.9 ? ring->overlap : 0;
+        sum += ring->count * (ring->still - overlap * ring->moved) / (1 - overlap * overlap);
+        model->pattern_count += ring->count;
+    }
+    model->pattern = sum > 0 ? sum / model->pattern_count : 0;
+}
+
+/* Of one bin's mean product over so many pairs of frames, if there is no specimen. */
+static double chance_variance(const lam_motion_model *model, const lam_motion_ring *ring, double pairs)
+{
+    const double pattern = fmin(model->pattern, ring->power), noise = ring->power - pattern;
+    return (pattern * pattern + 2 * pattern * noise / (double)model->frames + noise * noise / (2 * pairs)) /
+           model->fill;
+}
+
+void lam_motion_model_fit(lam_motion_model *model, const motion_grid *grid, const float *sums, bool is_first)
+{
+    gather_rings(model, grid, sums);
+    fit_pattern(model);
+    memset(model->table, 0, sizeof model->table);
+    if (is_first)
+        memset(model->lasting, 0, sizeof model->lasting);
+
+    for (int r = 0; r < MOTION_RINGS; r++) {
+        const lam_motion_ring *ring = &model->ring[r];
+        if (ring->count == 0)
+            continue;
+        /* Less their uncertainty, since the many rings without signal would add only noise. */
+        if (is_first)
+            model->lasting[r] =
+                ring->next - model->pattern -
+                2 * sqrt(chance_variance(model, ring, (double)model->frames - 1) / ring->count);
+        const double aligned = ring->moved - ring->overlap * model->pattern -
+                               sqrt(chance_variance(model, ring, pairs_of(model)) / ring->count);
+        const double specimen = fmax(0, fmax(aligned, model->lasting[r]));
+        const double noise =
+            fmax(ring->power - specimen - model->pattern, fmax(ring->power, model->pattern) / MOST_RATIO);
+        model->table[MOTION_SPECIMEN][r] = (float)(specimen / noise);
+        model->table[MOTION_PATTERN][r] = (float)(model->pattern / noise);
+        model->table[MOTION_PRECISION][r] = (float)(1 / noise);
+    }
+}
+
+/* In standard deviations, for the band from the origin that shows the most. */
+static double sigmas(const lam_motion_model *model, bool is_of_neighbours)
+{
+    const double pairs = is_of_neighbours ? (double)model->frames - 1 : pairs_of(model);
+    double best = 0, sum = 0, weight = 0, count = 0;
+    for (int r = 0; r < MOTION_RINGS; r++) {
+        const lam_motion_ring *ring = &model->ring[r];
+        if (ring->count == 0)
+            continue;
+        const double shared =
+            is_of_neighbours ? ring->next - model->pattern : ring->moved - ring->overlap * model->pattern;
+        const double precision = ring->count / chance_variance(model, ring, pairs);
+        sum += precision * shared;
+        weight += precision;
+        count += ring->count;
+
+        /* The pattern is uncertain too, and a few bins are not yet Gaussian. */
+        best = fmax(best, sum / sqrt(weight * (1 + count / model->pattern_count + 32 / count)));
+    }
+    return best;
+}
+
+double lam_motion_model_evidence(const lam_motion_model *model)
+{
+    return fmax(sigmas(model, true), sigmas(model, false)) / CHANCE_SIGMAS;
+}
+
+/* By the union bound over all paths. */
+double lam_motion_model_aligned_evidence(const lam_motion_model *model, double places)
+{
+    return sigmas(model, false) /
+           sqrt(CHANCE_SIGMAS * CHANCE_SIGMAS + 2 * (double)(model->frames - 1) * log(places));
+}

@@ -6,7 +6,10 @@
 
 #include "core/exact.h"
 
-#ifndef LAM_GLOBAL
+#ifdef LAM_KERNEL
+#define MOTION_ROLLED _Pragma("unroll 1") /* so that a rare path takes no registers from the usual one */
+#else
+#define MOTION_ROLLED
 #define LAM_GLOBAL
 #endif
 

@@ -14,6 +14,9 @@
  */
 #define WEIGHT_SHARE 0.005
 
+/* A gradient below this share of |A| |r| is rounding error, and steps along it grow without bound. */
+#define CONVERGED 1e-6
+
 struct solver {
     lam_op op;
     const lam_geometry *geometry;
@@ -104,12 +107,15 @@ static lam_status cgls(struct solver *s, lam_error *err)
 
     LAM_TRY(lam_problem_blend(p, x, NULL, zeros, err));
     LAM_TRY(lam_problem_blend(p, direction, NULL, zeros, err));
-    double last_slope = 0;
-    for (int64_t i = 0; i < s->solving->iterations; i++) {
+    double last_slope = 0, a_norm = 0;
+    int64_t i = 0;
+    for (; i < s->solving->iterations; i++) {
         double slope, q_norm;
         LAM_TRY(note_residual(s, i, r, err));
         LAM_TRY(lam_problem_transpose(p, 0, gradient, r, same, same, err));
         LAM_TRY(lam_problem_norm(p, gradient, &slope, err));
+        if (slope <= CONVERGED * a_norm * s->residuals[i] * s->b_norm)
+            break;
         const double beta = last_slope > 0 ? pow(slope / last_slope, 2) : 0;
         LAM_TRY(lam_problem_blend(p, direction, gradient, sum(1, beta, direction), err));
         LAM_TRY(lam_problem_project(p, 0, q, direction, same, err));
@@ -118,8 +124,12 @@ static lam_status cgls(struct solver *s, lam_error *err)
         LAM_TRY(lam_problem_blend(p, x, direction, sum(alpha, 1, x), err));
         LAM_TRY(lam_problem_blend(p, r, q, sum(-alpha, 1, r), err));
         last_slope = slope;
+        a_norm = i == 0 ? q_norm / slope : a_norm;
     }
-    return note_residual(s, s->solving->iterations, r, err);
+    LAM_TRY(note_residual(s, i, r, err));
+    for (; i < s->solving->iterations; i++)
+        s->residuals[i + 1] = s->residuals[i];
+    return LAM_OK;
 }
 
 /* ---- FISTA (Beck and Teboulle, 2009): a gradient step, our denoiser, and momentum ---- */

@@ -64,6 +64,19 @@ def test_cgls_is_the_best_in_its_krylov_space(step, system, backend):
     assert report["residual"] == pytest.approx(tomo.relative(matrix @ x, data), rel=1e-3)
 
 
+def test_cgls_stays_at_the_least_squares_solution(step):
+    """Long after it has converged, which takes about ten iterations."""
+    basis = np.eye(9, dtype=np.float32).reshape(-1, 3, 3)
+    matrix = step("project", basis, "--views", 30, "--detector", "9,9").swapaxes(1, 2).reshape(-1, 9)
+    data = np.random.default_rng(0).random((30, 1, 9), np.float32)
+    flags = ["--angle-range", "0,180", "--size", 3, "--method", "cgls", "--iterations", 200]
+    x = np.linalg.lstsq(matrix.astype(float), data.ravel(), rcond=None)[0]
+    assert tomo.relative(step("reconstruct", data, *flags).ravel(), x) < 1e-3
+    report = step.report["steps"][0]
+    assert report["residuals"][-1] == report["residual"]
+    assert report["residual"] == pytest.approx(tomo.relative(matrix @ x, data.ravel()), rel=1e-4)
+
+
 def test_fista_ends_at_the_fixed_point(step, system):
     """There a gradient step and scikit-image's denoiser change nothing."""
     matrix, data = system

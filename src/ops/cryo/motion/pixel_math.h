@@ -254,10 +254,10 @@ LAM_INLINE motion_filter motion_filter_for(float shift)
 /* The filters along x and y for the square that starts at (x, y). */
 LAM_INLINE void motion_filters(const motion_warp_params *p, int32_t x, int32_t y, motion_filter *filters)
 {
-    const float half = 0.5F * (MOTION_SQUARE - 1);
+    const float middle = 0.5F * (MOTION_SQUARE - 1);
     float terms[MOTION_TERMS];
-    motion_basis(lam_fma((float)x + half, p->scale[0], p->offset[0]),
-                 lam_fma((float)y + half, p->scale[1], p->offset[1]), terms);
+    motion_basis(lam_fma((float)x + middle, p->scale[0], p->offset[0]),
+                 lam_fma((float)y + middle, p->scale[1], p->offset[1]), terms);
     for (int32_t axis = 0; axis < 2; axis++) {
         float shift = 0.0F;
         for (int32_t i = 0; i < MOTION_TERMS; i++)

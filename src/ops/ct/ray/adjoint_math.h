@@ -8,7 +8,7 @@
 
 #include "ops/ct/ray/ray_math.h"
 
-#define ADJOINT_RIM 3
+#define ADJOINT_RIM 3                                    /* the most rows that are read from one address */
 #define ADJOINT_PACK_WIDTH (RAY_THREADS * 4 / RAY_BRICK) /* a thread packs four planes of one column */
 
 /* A block has a tile of ADJOINT_SIDE voxels along x and y. On a GPU a warp has 8 by 4 of them, and so reads a

@@ -8,8 +8,8 @@
 #define MAX_GROUPS 64
 #define MAX_PARTS 64
 
-/* Blocks that run at the same time then cover a patch of views and columns, whose rays share the second-level
- * cache. */
+/* The blocks that run at one time cover a team of views and some columns, and share the second-level cache.
+ */
 #define MAX_TEAM 16
 
 /* A half-open range of the volume's planes. */
@@ -21,7 +21,7 @@ struct project {
     lam_rays rays;
     int64_t groups; /* of neighbouring views */
     planes *seen;   /* by group and then by row; one more group stands for all views */
-    double drift;
+    double drift;   /* see drift_of() */
     int64_t y0, y1; /* the cells of this part; the first of all is -1, between the zeros and the volume */
 };
 

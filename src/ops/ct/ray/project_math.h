@@ -26,8 +26,9 @@ typedef struct project_params {
     ray_sums sums;
     int32_t first_view, end_view;
     int32_t row_bits, column_bits, view_bits; /* a block's extents, as powers of 2 */
-    int32_t team, column_blocks,
-        teams;       /* blocks count through a team of views, the columns, the teams, the rows */
+    /* Blocks count through a team of neighbouring views, then the columns, the teams and the rows. */
+    int32_t team, column_blocks, teams;
+
     int32_t is_last; /* of the parts: it turns sums into integrals */
     float scale;
 } project_params;

@@ -22,7 +22,7 @@
 #define RAY_MAGIC_BITS 0x4b400000U
 #define RAY_MAX_SIZE (1 << 22)
 
-/* Kernels read a copy of their input with z innermost, which is made in bricks of this many planes. */
+/* Kernels read a packed copy of their input, which is made in bricks of this many planes. */
 #define RAY_BRICK 32
 
 #define RAY_THREADS 256 /* in every block on a GPU */

@@ -27,7 +27,7 @@ typedef struct lam_ray_kernels {
 
 extern const lam_ray_kernels lam_project_cpu[RAY_KINDS], lam_adjoint_cpu[RAY_KINDS];
 
-/* Kernels index what is packed with 32 bits. A scratch of this size makes the planner choose another split.
+/* Kernels index what is packed with 32 bits. Beyond that, the planner is told of a scratch that cannot fit.
  */
 #define LAM_RAYS_MAX_FLOATS INT32_MAX
 #define LAM_RAYS_TOO_BIG (INT64_C(1) << 56)

@@ -22,7 +22,7 @@ if(LAMELLA_WERROR)
     add_compile_options(-Werror)
 endif()
 if(LAMELLA_SANITIZE)
-    add_compile_options(-fsanitize=${LAMELLA_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    add_compile_options(-O1 -g1 -fsanitize=${LAMELLA_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
     add_link_options(-fsanitize=${LAMELLA_SANITIZE})
 endif()
 

@@ -40,7 +40,7 @@ test-c: setup-test all
 
 test-python: setup-test all
 	@$(build) --target locales
-	LAMELLA_BINARY="$(abspath $(BUILD))/lamella" scripts/python -m pytest $(PYTEST_ARGS)
+	LAMELLA_BINARY="$(abspath $(BUILD))/lamella" scripts/python -m pytest -n $(JOBS) $(PYTEST_ARGS)
 
 lint: setup-lint configure
 	@scripts/lint $(BUILD)

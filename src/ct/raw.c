@@ -72,10 +72,9 @@ static float line_integral(const lam_normalize_params *fields, const lam_field *
     return open > 0 ? (float)-log(fmax((count - dark) / open, 1e-4)) : 0;
 }
 
-/* A view at a time, since files are laid out by views. */
-static lam_status sample_view(void *context, int64_t view, int lane, lam_error *err)
+static lam_status read_line(const sampling *s, int64_t view, int64_t row, int lane, float *line,
+                            lam_error *err)
 {
-    const sampling *s = context;
     const lam_scan *scan = s->raw->scan;
     const lam_normalize_params *fields = &s->raw->fields;
     if (atomic_load(s->raw->scene->stop))
@@ -85,29 +84,57 @@ static lam_status sample_view(void *context, int64_t view, int lane, lam_error *
         if (fabs(fields->flats[i].view - (double)view) < fabs(flat->view - (double)view))
             flat = &fields->flats[i];
 
-    for (int i = 0; i < s->count; i++) {
-        const lam_box box = {{0, view, s->rows[i]}, {scan->columns, view + 1, s->rows[i] + 1}};
-        float *row = s->values + (i * scan->views + view) * scan->columns;
-        LAM_TRY(lam_source_read_floats(scan->projections, lam_box_swap_if(box, !scan->is_sinogram),
-                                       s->stored + lane * scan->columns, row, err));
-        for (int64_t x = 0; x < scan->columns; x++) {
-            const float value =
-                flat ? line_integral(fields, flat, s->rows[i] * scan->columns + x, row[x]) : row[x];
-            row[x] = isfinite(value) ? value : 0;
-        }
+    const lam_box box = {{0, view, row}, {scan->columns, view + 1, row + 1}};
+    LAM_TRY(lam_source_read_floats(scan->projections, lam_box_swap_if(box, !scan->is_sinogram),
+                                   s->stored + lane * scan->columns, line, err));
+    for (int64_t x = 0; x < scan->columns; x++) {
+        const float value = flat ? line_integral(fields, flat, row * scan->columns + x, line[x]) : line[x];
+        line[x] = isfinite(value) ? value : 0;
     }
     return LAM_OK;
 }
 
-/* Only in a parallel beam on an upright detector do all rows have one centre, and see opposite rays. */
-static int choose_rows(const lam_orbit *orbit, int64_t height, int64_t rows[CENTER_ROWS])
+/* A view at a time, since files are laid out by views. */
+static lam_status sample_view(void *context, int64_t view, int lane, lam_error *err)
 {
-    const int count = (int)lam_min(height, CENTER_ROWS);
-    const bool is_spread = orbit->source_origin == 0 && orbit->roll_rad == 0;
-    const int64_t first = lam_clamp(llround(orbit->center[1] - (count - 1) / 2.0), 0, height - count);
-    for (int i = 0; i < count; i++)
-        rows[i] = is_spread ? (2 * i + 1) * height / (2 * (int64_t)count) : first + i;
-    return count;
+    const sampling *s = context;
+    const lam_scan *scan = s->raw->scan;
+    for (int i = 0; i < s->count; i++)
+        LAM_TRY(
+            read_line(s, view, s->rows[i], lane, s->values + (i * scan->views + view) * scan->columns, err));
+    return LAM_OK;
+}
+
+/* The row that absorbs most in the middle view. */
+static lam_status find_darkest_row(const sampling *s, int64_t *darkest, lam_error *err)
+{
+    const lam_scan *scan = s->raw->scan;
+    double most = -INFINITY;
+    for (int64_t row = 0; row < scan->rows; row++) {
+        double sum = 0;
+        LAM_TRY(read_line(s, scan->views / 2, row, 0, s->values, err));
+        for (int64_t x = 0; x < scan->columns; x++)
+            sum += s->values[x];
+        *darkest = sum > most ? row : *darkest;
+        most = fmax(most, sum);
+    }
+    return LAM_OK;
+}
+
+/* Looks at the rows about `middle`, or if that is NaN at rows all over the detector. */
+static lam_status look(sampling *s, const lam_rig *rig, double middle, lam_center *center, lam_error *err)
+{
+    const lam_scan *scan = s->raw->scan;
+    for (int i = 0; i < s->count; i++)
+        s->rows[i] = isnan(middle)
+                         ? (2 * i + 1) * scan->rows / (2 * (int64_t)s->count)
+                         : lam_clamp(llround(middle - (s->count - 1) / 2.0), 0, scan->rows - s->count) + i;
+    LAM_TRY(lam_team_run(s->raw->team, scan->views, sample_view, s, err));
+
+    const lam_orbit orbit = lam_rig_orbit(rig, 0);
+    const lam_center_sample sample = {s->values, scan->columns,   scan->views,
+                                      s->count,  rig->angles_rad, orbit.source_detector / orbit.pixel[0]};
+    return lam_center_find(&sample, s->raw->team, center, err);
 }
 
 static lam_status find_center(sampling *s, const lam_rig *rig, lam_center *center, lam_error *err)
@@ -116,16 +143,22 @@ static lam_status find_center(sampling *s, const lam_rig *rig, lam_center *cente
     const lam_orbit orbit = lam_rig_orbit(rig, 0);
     if (fabs(orbit.lean_rad) > 0.1)
         return lam_fail(err, LAM_ERR_USAGE, "in laminography no two views are mirror images");
-    s->count = choose_rows(&orbit, scan->rows, s->rows);
+    s->count = (int)lam_min(scan->rows, CENTER_ROWS);
     s->values = malloc(scan->columns * scan->views * s->count * sizeof *s->values);
     s->stored = malloc(scan->columns * lam_team_lanes(s->raw->team) * sizeof *s->stored);
     if (!s->values || !s->stored)
         return lam_fail_memory(err, "a sample of the scan");
-    LAM_TRY(lam_team_run(s->raw->team, scan->views, sample_view, s, err));
 
-    const lam_center_sample sample = {s->values, scan->columns,   scan->views,
-                                      s->count,  rig->angles_rad, orbit.source_detector / orbit.pixel[0]};
-    return lam_center_find(&sample, s->raw->team, center, err);
+    /* Only in a parallel beam on an upright detector do all rows have one centre, and see opposite rays. */
+    const bool is_spread = orbit.source_origin == 0 && orbit.roll_rad == 0;
+    const lam_status status = look(s, rig, is_spread ? NAN : orbit.center[1], center, err);
+    if (status != LAM_ERR_USAGE || scan->rows == s->count || orbit.roll_rad != 0)
+        return status;
+
+    /* A small sample may lie between those rows, or off a cone's mid-plane. */
+    int64_t darkest = 0;
+    LAM_TRY(find_darkest_row(s, &darkest, err));
+    return look(s, rig, (double)darkest, center, err);
 }
 
 lam_status lam_raw_find_center(const lam_raw *raw, lam_rig *rig, lam_error *err)

@@ -86,6 +86,15 @@ def test_attenuation_and_centre_are_right(step, lamella, name):
     assert not step.report["notices"]
 
 
+@pytest.mark.parametrize("cone", [{}, {"source_origin": 300, "source_detector": 450, "pixel": 1.5}])
+def test_the_centre_is_found_from_a_sample_in_few_rows(step, cone):
+    vectors = tomo.orbit(turn(0, 360, 60), shift=(-3.4, 0), **cone)
+    scan = tomo.project(tomo.ball((9, 5, 24.5), 4), vectors, 48, 96, cone=bool(cone))
+    flags = ["--source-origin", 300, "--source-detector", 450, "--pixel-size", 1.5] if cone else []
+    step("reconstruct", scan, "--angle-range", "0,360", "--center", "auto", "--size", "4,4,1", *flags)
+    assert step.report["steps"][0]["center"] == pytest.approx(23.5 - 3.4, abs=0.1)
+
+
 @pytest.mark.parametrize("degrees", [360, 210])
 def test_a_cone_is_right_off_its_mid_plane(step, degrees):
     body = tomo.body(30, 20)

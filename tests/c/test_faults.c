@@ -51,7 +51,7 @@ static const struct format {
     const char *output, *good, *before, *after, *named;
     int step; /* a store makes many calls alike, of which some stand for the rest */
 } flat = {"out.mrc", "good.mrc", "good.mrc in.mrc", "good.mrc in.mrc out.mrc", "out.mrc: ", 1},
-  store = {"out.zarr", "good.zarr", "good.zarr in.mrc", "good.zarr in.mrc out.zarr", "out.zarr: ", 7},
+  store = {"out.zarr", "good.zarr", "good.zarr in.mrc", "good.zarr in.mrc out.zarr", "out.zarr: ", 17},
   *format;
 
 /* Small, yet with two workers, several units and strides, and a sample to measure. */

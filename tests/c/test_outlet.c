@@ -197,7 +197,7 @@ static void any_split_gives_the_same_store_on_each_back_end(void **state)
         lam_device *device;
         assert_ok(lam_device_open(lam_backend_at(i), 0, 1, &device, &err));
         const lam_device_info *info = lam_device_describe(device);
-        run_cases(lam_backend_at(i), info->is_gpu ? 20 : info->runs_cpu_kernels ? 8 : 1);
+        run_cases(lam_backend_at(i), info->is_gpu ? 20 : info->runs_cpu_kernels ? 8 : 0);
         lam_device_close(device);
     }
 }

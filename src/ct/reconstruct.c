@@ -229,7 +229,8 @@ static lam_status add_paganin(struct reconstruct *r, lam_error *err)
     return lam_op_append(&r->op, lam_paganin_create(&params), err);
 }
 
-static lam_status add_preparation(struct reconstruct *r, lam_raw *raw, lam_error *err)
+/* Before the search for the centre, which would blame bad flats on the sample. */
+static lam_status add_normalization(struct reconstruct *r, lam_raw *raw, lam_error *err)
 {
     if (r->scan->is_raw) {
         raw->fields.zingers = r->zingers = isnan(r->zingers) ? LAM_ZINGERS_DEFAULT : r->zingers;
@@ -242,6 +243,11 @@ static lam_status add_preparation(struct reconstruct *r, lam_raw *raw, lam_error
         return lam_fail(err, LAM_ERR_USAGE,
                         "--zingers works on counts, but the input is line integrals; give --flat");
     }
+    return LAM_OK;
+}
+
+static lam_status add_preparation(struct reconstruct *r, lam_error *err)
+{
     if (r->rings > 0) {
         lam_rings_params params = {(int)ceil(r->rings), {NAN, NAN}};
         if (isnan(r->sweep[0]))
@@ -324,8 +330,9 @@ static lam_status add_solver(struct reconstruct *r, double scale, lam_error *err
 static lam_status add_operations(struct reconstruct *r, lam_raw *raw, lam_error *err)
 {
     LAM_TRY(lam_raw_read(raw, r->scan, r->op.scene, err));
+    LAM_TRY(add_normalization(r, raw, err));
     LAM_TRY(settle_geometry(r, raw, err));
-    LAM_TRY(add_preparation(r, raw, err));
+    LAM_TRY(add_preparation(r, err));
     const double scale = 1 / lam_rig_voxel(&r->rig);
     if (r->solving.method == LAM_METHOD_NONE)
         return LAM_OK;

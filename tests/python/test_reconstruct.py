@@ -143,6 +143,13 @@ def test_a_value_that_is_not_finite_is_named_as_the_file_has_it(lamella):
     assert lamella.json(*command, "--nan", "zero")["nonfinite"] == 1
 
 
+def test_swapped_flats_are_named_rather_than_the_centre(lamella):
+    for name, value, shape in [("scan", 500, (20, 4, 24)), ("flat", 900, (4, 24)), ("dark", 10, (4, 24))]:
+        np.save(lamella.folder / f"{name}.npy", np.full(shape, value, np.uint16))
+    flags = ["--angle-range", "0,180", "--flat", "dark.npy", "--dark", "flat.npy"]
+    assert "may be swapped" in lamella.fails("reconstruct", "scan.npy", "out.npy", *flags)
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [

@@ -87,10 +87,14 @@ static const lam_option options[] = {
 
 #define BY(method) (1U << LAM_METHOD_##method)
 
-/* An option that the method would ignore is a mistake. */
-static lam_status check_options(const struct reconstruct *r, lam_error *err)
+/* An option that the method would ignore is a mistake, but one script may give every method --iterations. */
+static lam_status check_options(struct reconstruct *r, lam_error *err)
 {
-    const lam_solving *s = &r->solving;
+    lam_solving *s = &r->solving;
+    if (s->method == LAM_METHOD_FBP && s->iterations) {
+        lam_notice(&r->op.scene->notices, "--iterations is ignored, since the method is fbp");
+        s->iterations = 0;
+    }
     const unsigned sart = BY(SIRT) | BY(OS_SART);
     const struct {
         const char *name;

@@ -143,6 +143,14 @@ def test_a_value_that_is_not_finite_is_named_as_the_file_has_it(lamella):
     assert lamella.json(*command, "--nan", "zero")["nonfinite"] == 1
 
 
+def test_fbp_ignores_iterations_and_says_so(step):
+    scan = np.random.default_rng(6).random((12, 2, 9), np.float32)
+    expected = step("reconstruct", scan, "--angle-range", "0,180")
+    assert np.array_equal(step("reconstruct", scan, "--angle-range", "0,180", "--iterations", 5), expected)
+    assert "--iterations is ignored" in step.report["notices"][0]
+    assert "iterations" not in step.report["steps"][0]
+
+
 def test_swapped_flats_are_named_rather_than_the_centre(lamella):
     for name, value, shape in [("scan", 500, (20, 4, 24)), ("flat", 900, (4, 24)), ("dark", 10, (4, 24))]:
         np.save(lamella.folder / f"{name}.npy", np.full(shape, value, np.uint16))
@@ -163,7 +171,7 @@ def test_swapped_flats_are_named_rather_than_the_centre(lamella):
             "measured from the source",
         ),
         ("--angle-range 0,360 --source-origin 2 --source-detector 2 --pixel-size 1", "reaches the source"),
-        ("--angle-range 0,180 --iterations 5", "means nothing to --method fbp"),
+        ("--angle-range 0,180 --subsets 5", "means nothing to --method fbp"),
         ("--angle-range 0,180 --method cgls --nonnegative", "it is for sirt, os-sart, fista-tv"),
         ("--angle-range 0,180 --method os-sart --subsets 7", "only 6 views"),
         ("--angle-range 0,180 --paganin 100", "needs --energy"),

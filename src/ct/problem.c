@@ -272,6 +272,8 @@ lam_status lam_problem_norm(lam_problem *p, lam_vector *vector, double *norm, la
     const lam_status status =
         lam_pass_run(&p->passes[SQUARES + is_sinograms(p, vector)], p->run, 0, &vector->source, sink, err);
     lam_sink_close(sink, false);
+    if (status == LAM_ERR_DATA)
+        return lam_fail(err, status, "reconstruct: the solver's sums overflow float32; scale the data down");
     LAM_TRY(status);
 
     double sum = 0;

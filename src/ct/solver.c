@@ -17,6 +17,10 @@
 /* A gradient below this share of |A| |r| is rounding error, and steps along it grow without bound. */
 #define CONVERGED 1e-6
 
+/* Norms sum float squares, which vanish for faint data. A power of two lifts those exactly. */
+#define FAINT 0x1p-30
+#define LIFT 0x1p50
+
 struct solver {
     lam_op op;
     const lam_geometry *geometry;
@@ -24,6 +28,7 @@ struct solver {
     lam_solving *solving;
     lam_problem problem;
     double *residuals, b_norm;
+    double unit; /* of the vectors' values, in the result's */
 };
 
 static const lam_blend zeros = {0}, ones = {.offset = 1}, same = {.gain = 1};
@@ -163,8 +168,8 @@ static lam_status fista(struct solver *s, lam_error *err)
     double largest = 0, ones_norm = 0;
     LAM_TRY(weigh_operator(p, &largest, &ones_norm, err));
     if (isnan(asked->weight))
-        asked->weight = lam_round_digits(WEIGHT_SHARE * s->b_norm / ones_norm * s->scale, 4);
-    LAM_TRY(lam_problem_set_weight(p, asked->weight / s->scale, err));
+        asked->weight = lam_round_digits(WEIGHT_SHARE * s->b_norm / ones_norm * s->unit, 4);
+    LAM_TRY(lam_problem_set_weight(p, asked->weight / s->unit, err));
 
     LAM_TRY(lam_problem_blend(p, x, NULL, zeros, err));
     LAM_TRY(lam_problem_blend(p, ahead, NULL, zeros, err));
@@ -199,6 +204,19 @@ static const struct method {
     [LAM_METHOD_FISTA_TV] = {fista, 3, 2, 2 * POWER_ROUNDS + 1},
 };
 
+static lam_status weigh_data(struct solver *s, lam_error *err)
+{
+    lam_vector *b = &s->problem.sinograms[0];
+    s->unit = s->scale;
+    for (int lifts = 0;; lifts++) {
+        LAM_TRY(lam_problem_norm(&s->problem, b, &s->b_norm, err));
+        if (s->b_norm >= FAINT || lifts == 2)
+            return LAM_OK;
+        LAM_TRY(lam_problem_blend(&s->problem, b, b, (lam_blend){.gain = LIFT}, err));
+        s->unit /= LIFT;
+    }
+}
+
 static lam_status solve(struct solver *s, lam_run *run, lam_stash *result, lam_error *err)
 {
     lam_problem *p = &s->problem;
@@ -206,7 +224,7 @@ static lam_status solve(struct solver *s, lam_run *run, lam_stash *result, lam_e
     const struct method *method = &methods[asked->method];
     LAM_TRY(lam_problem_begin(p, run, method->volumes, method->sinograms,
                               2 * asked->iterations + method->extra_projections, err));
-    LAM_TRY(lam_problem_norm(p, &p->sinograms[0], &s->b_norm, err));
+    LAM_TRY(weigh_data(s, err));
     LAM_TRY(method->run(s, err));
 
     asked->residuals = s->residuals;
@@ -216,7 +234,7 @@ static lam_status solve(struct solver *s, lam_run *run, lam_stash *result, lam_e
             "reconstruct: the result still misses %.0f%% of the projections; check the geometry, or raise "
             "--iterations",
             100 * s->residuals[asked->iterations]);
-    return lam_problem_blend(p, result, &p->volumes[0], (lam_blend){.gain = s->scale}, err);
+    return lam_problem_blend(p, result, &p->volumes[0], (lam_blend){.gain = s->unit}, err);
 }
 
 static lam_status solver_solve(lam_op *op, lam_run *run, lam_stash *result, lam_error *err)

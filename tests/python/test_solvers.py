@@ -92,6 +92,18 @@ def test_blank_data_give_a_blank_volume(step, method):
     assert not result.any() and report["residual"] == 0
 
 
+@pytest.mark.parametrize("method", ["sirt", "cgls", "fista-tv"])
+def test_the_scale_of_the_data_does_not_matter(step, lamella, method):
+    data = np.random.default_rng(3).uniform(1, 2, VIEWS * COLUMNS).astype(np.float32)
+    expected, report = solve(step, data, method, "--iterations", 3)
+    faint, faint_report = solve(step, data * np.float32(1e-30), method, "--iterations", 3)
+    assert tomo.relative(faint.astype(float) * 1e30, expected) < 1e-4
+    assert faint_report["residual"] == pytest.approx(report["residual"], rel=1e-4)
+
+    np.save(lamella.folder / "huge.npy", data.reshape(VIEWS, 1, COLUMNS) * np.float32(1e30))
+    assert "the solver's sums overflow" in lamella.fails("reconstruct", "huge.npy", "x.npy", *FLAGS, "--method", method)
+
+
 def helix(views):
     vectors = tomo.orbit(np.arange(views) * 720 / views, source_origin=70, source_detector=140, pixel=2)
     vectors[:, [2, 5]] += np.linspace(-11, 11, views)[:, None]

@@ -231,8 +231,8 @@ static lam_status solve(struct solver *s, lam_run *run, lam_stash *result, lam_e
     if (s->residuals[asked->iterations] > 0.5)
         lam_notice(
             &run->notices,
-            "reconstruct: the result still misses %.0f%% of the projections; check the geometry, or raise "
-            "--iterations",
+            "reconstruct: the result still misses %.0f%% of the projections; check the geometry and that "
+            "--size holds the whole sample, or raise --iterations",
             100 * s->residuals[asked->iterations]);
     return lam_problem_blend(p, result, &p->volumes[0], (lam_blend){.gain = s->unit}, err);
 }

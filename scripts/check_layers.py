@@ -8,7 +8,8 @@ from pathlib import Path
 # The folders of src/ whose headers each one may include, besides its own and the public header.
 BELOW = {
     "cli": set(),
-    "api": {"ct", "ops", "stream", "io", "codec", "gpu", "core"},
+    "api": {"cryo", "ct", "ops", "stream", "io", "codec", "gpu", "core"},
+    "cryo": {"ct", "ops", "stream", "io", "gpu", "core"},
     "ct": {"ops", "stream", "io", "codec", "gpu", "core"},
     "ops": {"stream", "gpu", "core"},
     "stream": {"io", "codec", "gpu", "core"},

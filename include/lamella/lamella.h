@@ -31,6 +31,7 @@ typedef enum lam_status {
     LAM_ERR_DEVICE,    /* a device failed or stopped answering */
     LAM_ERR_CANCELLED, /* lam_job_cancel() was called */
     LAM_ERR_INTERNAL,  /* a bug in lamella */
+    LAM_ERR_ITEMS,     /* a job over many files ran to its end, but some failed; its report says which */
 } lam_status;
 
 typedef struct lam_error {
@@ -89,6 +90,10 @@ LAM_API lam_status lam_job_read_array(lam_job *job, const lam_array *array, lam_
 LAM_API lam_status lam_job_write_file(lam_job *job, const char *path, lam_error *err);
 LAM_API lam_status lam_job_write_array(lam_job *job, const lam_array *array, lam_error *err);
 
+/* "frames" and "ctf" stand alone in a job, take many inputs, and write into the folder that their option
+ * "out" names. This names those inputs, each a file, a folder or a pattern as the shell has them. */
+LAM_API lam_status lam_job_read_files(lam_job *job, const char *const *paths, size_t count, lam_error *err);
+
 /* Appends an operation, such as "denoise". The job owns the step; `out` may be NULL. A job with no steps
  * converts its input. */
 LAM_API lam_status lam_job_add(lam_job *job, const char *operation, lam_step **out, lam_error *err);
@@ -111,8 +116,8 @@ LAM_API lam_status lam_job_run(lam_job *job, lam_error *err);
  * signal handler. */
 LAM_API void lam_job_cancel(lam_job *job);
 
-/* What the last successful plan or run chose and measured, as a JSON object, or NULL. Valid until the job
- * is next planned, run or destroyed. */
+/* What the last plan or run chose and measured, as a JSON object; NULL unless it ended with LAM_OK or
+ * LAM_ERR_ITEMS. Valid until the job is next planned, run or destroyed. */
 LAM_API const char *lam_job_report(const lam_job *job);
 
 /* ---- Descriptions ---- */

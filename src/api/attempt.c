@@ -277,6 +277,10 @@ static lam_status execute(lam_attempt *a, double *clock, lam_error *err)
 static lam_status carry_out(lam_attempt *a, lam_error *err)
 {
     lam_job *job = a->job;
+    if (job->batch)
+        return lam_attempt_batch(a, err);
+    if (job->names)
+        return lam_fail(err, LAM_ERR_USAGE, "only frames and ctf take many inputs; use lam_job_read_file()");
     if (job->settings.profile)
         a->run.trace = lam_trace_create();
     if (!a->notices || (job->settings.profile && !a->run.trace))
@@ -306,7 +310,7 @@ static lam_status carry_out(lam_attempt *a, lam_error *err)
 
 static void clean_up(lam_attempt *a, lam_status status, lam_error *err)
 {
-    if (status) {
+    if (status && status != LAM_ERR_ITEMS) {
         lam_context_stop(a->job->context);
         free(a->job->report);
         a->job->report = NULL;
@@ -318,7 +322,7 @@ static void clean_up(lam_attempt *a, lam_status status, lam_error *err)
     const bool is_worth_keeping =
         status != LAM_ERR_DATA && status != LAM_ERR_FORMAT && (status != LAM_ERR_IO || is_untouched);
     const bool can_resume = a->sink && lam_sink_close(a->sink, is_worth_keeping && !a->job->input.array.data);
-    if (status == LAM_ERR_CANCELLED)
+    if (status == LAM_ERR_CANCELLED && !a->job->batch)
         lam_error_set(err, status, "%s", "interrupted; no output was written");
     if (can_resume)
         lam_error_set(err, status, "%s; --resume goes on from here", err->message);

@@ -107,14 +107,23 @@ lam_status lam_describe_input(const lam_job *job, char **json, lam_error *err)
     return status;
 }
 
+static json_t *operation_report(const lam_op_class *type, const lam_batch_class *batch)
+{
+    json_t *job_options = batch ? json_array() : json_null();
+    for (int i = 0; batch && batch->job_options[i]; i++)
+        job_options = lam_json_append(job_options, json_string(batch->job_options[i]));
+    return json_pack("{ss ss ss sb ss? so so}", "name", type->name, "summary", type->summary, "help",
+                     type->help, "has_input", type->need || batch, "inputs", batch ? batch->inputs : NULL,
+                     "job_options", job_options, "options", lam_options_describe(type->options));
+}
+
 lam_status lam_describe_options(char **json, lam_error *err)
 {
     json_t *operations = json_array();
-    for (const lam_op_class *const *type = lam_ops; *type; type++)
-        operations = lam_json_append(operations, json_pack("{ss ss ss sb so}", "name", (*type)->name,
-                                                           "summary", (*type)->summary, "help", (*type)->help,
-                                                           "has_input", (*type)->need != NULL, "options",
-                                                           lam_options_describe((*type)->options)));
+    for (int i = 0; lam_ops[i]; i++)
+        operations = lam_json_append(operations, operation_report(lam_ops[i], NULL));
+    for (int i = 0; lam_batches[i]; i++)
+        operations = lam_json_append(operations, operation_report(&lam_batches[i]->step, lam_batches[i]));
     return lam_report_text(json_pack("{so so so}", "context", lam_options_describe(lam_context_options),
                                      "job", lam_options_describe(lam_job_options), "operations", operations),
                            json, err);

@@ -13,6 +13,8 @@ const lam_op_class *const lam_ops[] = {
     &lam_op_denoise, &lam_op_bin, &lam_op_mask, &lam_op_reconstruct, &lam_op_project, &lam_op_phantom, NULL,
 };
 
+const lam_batch_class *const lam_batches[] = {&lam_batch_frames, &lam_batch_ctf, NULL};
+
 static const char *const nan_names[] = {"error", "zero", "keep", NULL};
 static const char *const sign_names[] = {"auto", "signed", "unsigned", NULL};
 static const char *const zarr_versions[] = {"auto", "0.4", "0.5", NULL};
@@ -76,6 +78,13 @@ lam_status lam_job_create(lam_context *context, lam_job **out, lam_error *err)
     return LAM_OK;
 }
 
+static void free_names(char **names)
+{
+    for (char **name = names; name && *name; name++)
+        free(*name);
+    free(names);
+}
+
 void lam_job_destroy(lam_job *job)
 {
     if (!job)
@@ -85,6 +94,7 @@ void lam_job_destroy(lam_job *job)
         free(job->steps[i].op);
     }
     lam_options_release(lam_job_options, &job->settings);
+    free_names(job->names);
     free(job->input.path);
     free(job->output.path);
     free(job->report);
@@ -125,6 +135,21 @@ lam_status lam_job_read_file(lam_job *job, const char *path, lam_error *err)
     return name_file(&job->input, path, err);
 }
 
+lam_status lam_job_read_files(lam_job *job, const char *const *paths, size_t count, lam_error *err)
+{
+    char **names = calloc(count + 1, sizeof *names);
+    lam_status status = names ? LAM_OK : lam_fail_memory(err, "the file names");
+    for (size_t i = 0; !status && i < count; i++) {
+        lam_endpoint one = {0};
+        status = name_file(&one, paths[i], err);
+        names[i] = one.path;
+    }
+    free_names(status ? names : job->names);
+    if (!status)
+        job->names = names;
+    return status;
+}
+
 lam_status lam_job_read_array(lam_job *job, const lam_array *array, lam_error *err)
 {
     return name_array(&job->input, array, err);
@@ -159,14 +184,27 @@ lam_status lam_job_open_input(const lam_job *job, const lam_source_params *files
     return lam_source_open(job->input.path, files, out, err);
 }
 
-static lam_status find_operation(const char *name, const lam_op_class **out, lam_error *err)
+static bool is_named(const lam_op_class *type, const char *name, char known[256])
+{
+    lam_append(known, 256, "%s%s", *known ? ", " : "", type->name);
+    return name && strcmp(name, type->name) == 0;
+}
+
+static lam_status find_operation(const char *name, const lam_op_class **type, const lam_batch_class **batch,
+                                 lam_error *err)
 {
     char known[256] = "";
-    for (const lam_op_class *const *type = lam_ops; *type; type++) {
-        *out = *type;
-        if (name && strcmp(name, (*type)->name) == 0)
+    *batch = NULL;
+    for (int i = 0; lam_ops[i]; i++) {
+        *type = lam_ops[i];
+        if (is_named(*type, name, known))
             return LAM_OK;
-        lam_append(known, sizeof known, "%s%s", *known ? ", " : "", (*type)->name);
+    }
+    for (int i = 0; lam_batches[i]; i++) {
+        *batch = lam_batches[i];
+        *type = &lam_batches[i]->step;
+        if (is_named(*type, name, known))
+            return LAM_OK;
     }
     return lam_fail(err, LAM_ERR_USAGE, "there is no operation '%s'; there are: %s", name ? name : "", known);
 }
@@ -174,7 +212,11 @@ static lam_status find_operation(const char *name, const lam_op_class **out, lam
 lam_status lam_job_add(lam_job *job, const char *operation, lam_step **out, lam_error *err)
 {
     const lam_op_class *type;
-    LAM_TRY(find_operation(operation, &type, err));
+    const lam_batch_class *batch;
+    LAM_TRY(find_operation(operation, &type, &batch, err));
+    if (job->step_count > 0 && (batch || job->batch))
+        return lam_fail(err, LAM_ERR_USAGE, "%s cannot be part of a chain",
+                        batch ? type->name : job->batch->step.name);
     if (job->step_count == LAM_MAX_OPS)
         return lam_fail(err, LAM_ERR_USAGE, "a chain has at most %d steps", LAM_MAX_OPS);
     if (job->step_count > 0 && !type->need)
@@ -185,6 +227,7 @@ lam_status lam_job_add(lam_job *job, const char *operation, lam_step **out, lam_
     if (!step->op)
         return lam_fail_memory(err, "a step");
     job->step_count++;
+    job->batch = batch;
     if (out)
         *out = step;
     return LAM_OK;

@@ -4,6 +4,7 @@
 
 #include "api/context.h"
 #include "api/preview.h"
+#include "cryo/batch.h"
 #include "stream/agenda.h"
 
 typedef struct lam_job_settings {
@@ -23,6 +24,9 @@ extern const char *const lam_codec_names[]; /* by lam_zarr_codec */
 /* The steps that a job can have, in the order that help lists them; ends with NULL. */
 extern const lam_op_class *const lam_ops[];
 
+/* Those that stand alone and take many files; likewise. */
+extern const lam_batch_class *const lam_batches[];
+
 struct lam_step {
     lam_op *op; /* holds the options, and is never prepared: each attempt works on a copy */
 };
@@ -37,8 +41,10 @@ struct lam_job {
     lam_context *context;
     lam_job_settings settings;
     lam_endpoint input, output;
+    char **names; /* of many inputs, in place of `input`; NULL ends them */
     lam_step steps[LAM_MAX_OPS];
     int step_count;
+    const lam_batch_class *batch; /* of its only step, or NULL */
 
     void (*on_progress)(void *user, double fraction);
     void (*on_notice)(void *user, const char *text);
@@ -72,9 +78,14 @@ lam_source_params lam_job_files(const lam_job *job, const char *scratch_dir, lam
 lam_status lam_job_open_input(const lam_job *job, const lam_source_params *files, lam_source **out,
                               lam_error *err);
 
+/* Carries out a job over many files, and makes its report. */
+lam_status lam_attempt_batch(lam_attempt *attempt, lam_error *err);
+
 /* These give NULL when out of memory. The recipe is the options that decide the voxels, as one line. */
 json_t *lam_attempt_report(const lam_attempt *attempt);
 char *lam_attempt_recipe(const lam_attempt *attempt);
+json_t *lam_workers_report(const lam_budget *budget);
+json_t *lam_step_report(const lam_op *op, bool is_measured);
 json_t *lam_volume_report(const lam_volume *volume, const char *path);
 
 /* Takes the reference, and gives text to free(). */

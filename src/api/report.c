@@ -27,7 +27,7 @@ json_t *lam_volume_report(const lam_volume *volume, const char *path)
                      reals(volume->origin_angstrom), "is_stack", volume->is_stack);
 }
 
-static json_t *step_report(const lam_op *op, bool is_measured)
+json_t *lam_step_report(const lam_op *op, bool is_measured)
 {
     json_t *step = json_pack("{ss}", "name", op->type->name);
     if (step && lam_options_report(op->type->options, op, step) &&
@@ -43,7 +43,7 @@ char *lam_attempt_recipe(const lam_attempt *a)
     json_t *recipe = json_pack("[s i i i o o]", lam_version(), settings->dtype, (int)settings->keep_bits,
                                settings->nan, integers(settings->roi.lo), integers(settings->roi.hi));
     for (int i = 0; i < a->job->step_count; i++)
-        recipe = lam_json_append(recipe, step_report(a->job->steps[i].op, false));
+        recipe = lam_json_append(recipe, lam_step_report(a->job->steps[i].op, false));
     for (int i = 0; i < a->goal.count; i++) {
         const lam_table *table = &a->goal.ops[i]->table; /* it may come from a file */
         recipe = lam_json_append(
@@ -126,15 +126,21 @@ static json_t *store_report(const lam_attempt *a)
     return store;
 }
 
+json_t *lam_workers_report(const lam_budget *budget)
+{
+    json_t *devices = json_array();
+    for (int i = 0; i < budget->workers; i++)
+        devices = lam_json_append(devices, json_pack("{si so}", "index", budget->devices[i].index, "name",
+                                                     lam_json_text(budget->devices[i].name)));
+    return devices;
+}
+
 json_t *lam_attempt_report(const lam_attempt *a)
 {
     const lam_run *run = &a->run;
-    json_t *devices = json_array(), *steps = json_array(), *sweeps = json_array();
-    for (int i = 0; i < run->budget.workers; i++)
-        devices = lam_json_append(devices, json_pack("{si so}", "index", run->budget.devices[i].index, "name",
-                                                     lam_json_text(run->budget.devices[i].name)));
+    json_t *devices = lam_workers_report(&run->budget), *steps = json_array(), *sweeps = json_array();
     for (int i = 0; i < a->job->step_count; i++)
-        steps = lam_json_append(steps, step_report(a->steps[i], true));
+        steps = lam_json_append(steps, lam_step_report(a->steps[i], true));
 
     int64_t units = 0, boxes = 0, device_bytes = run->peak_device_bytes, host = 0, held_before = 0;
     for (const lam_phase *phase = a->agenda.phases; phase < a->agenda.phases + a->agenda.count; phase++) {

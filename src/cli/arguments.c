@@ -8,8 +8,6 @@ struct parser {
     const catalog *known;
     char **next; /* the arguments not yet read; NULL ends them */
     bool awaits_command, is_past_options;
-    const char *files[2];
-    size_t file_count;
     lam_error *err;
 };
 
@@ -60,16 +58,18 @@ static void read_command(struct parser *p, const char *word)
 
 static void read_file(struct parser *p, const char *word)
 {
-    const json_t *first = p->request->steps[0];
+    request *r = p->request;
+    const json_t *first = r->steps[0];
     const char *name = text_at(first, "name");
-    if (p->request->step_count > 1)
+    if (r->step_count > 1)
         refuse(p, "\"%.200s\" is out of place: only the first step of a chain names files", word);
-    else if (p->file_count == json_array_size(json_object_get(first, "files")))
+    else if (action_of(first) != ACTION_BATCH &&
+             r->file_count == json_array_size(json_object_get(first, "files")))
         refuse(p, "\"%.200s\" is one argument too many for %s; see `lamella %s --help`", word, name, name);
     else if (!word[0])
         refuse(p, "a file name is empty");
     else
-        p->files[p->file_count++] = word;
+        r->files[r->file_count++] = word;
 }
 
 static void refuse_option(struct parser *p, const char *typed, const char *name)
@@ -180,15 +180,15 @@ static void finish(struct parser *p)
     }
     const json_t *first = r->steps[0], *files = json_object_get(first, "files");
     const char *name = text_at(first, "name");
-    if (p->file_count < json_array_size(files)) {
+    if (r->file_count < json_array_size(files)) {
         refuse(p, "%s needs the argument %s; see `lamella %s --help`", name,
-               json_string_value(json_array_get(files, p->file_count)), name);
+               json_string_value(json_array_get(files, r->file_count)), name);
         return;
     }
-    if (json_is_true(json_object_get(first, "has_input")))
-        r->input = p->files[0];
+    if (json_is_true(json_object_get(first, "has_input")) && action_of(first) != ACTION_BATCH)
+        r->input = r->files[0];
     if (is_step(first))
-        r->output = p->files[r->input != NULL];
+        r->output = r->files[r->input != NULL];
 }
 
 lam_status request_parse(request *out, const catalog *known, int argc, char **argv, lam_error *err)
@@ -196,8 +196,9 @@ lam_status request_parse(request *out, const catalog *known, int argc, char **ar
     *out = (request){
         .steps = calloc(argc + 1, sizeof(const json_t *)),
         .settings = calloc(argc + 1, sizeof(setting)),
+        .files = calloc(argc + 1, sizeof(const char *)),
     };
-    if (!out->steps || !out->settings)
+    if (!out->steps || !out->settings || !out->files)
         return fail(err, LAM_ERR_MEMORY, "out of host memory");
 
     err->status = LAM_OK;
@@ -217,4 +218,5 @@ void request_release(request *asked)
 {
     free(asked->steps);
     free(asked->settings);
+    free(asked->files);
 }

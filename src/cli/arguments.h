@@ -21,7 +21,9 @@ typedef struct request {
     int step_count;
     setting *settings;
     int setting_count;
-    const char *input, *output; /* NULL where the first command has none */
+    const char **files; /* all that were named */
+    size_t file_count;
+    const char *input, *output; /* NULL where the first command has none, or many */
 
     bool is_dry_run, as_json, is_quiet, wants_help, wants_version;
     const json_t *help_topic; /* a command, or NULL for the overview */

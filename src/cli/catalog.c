@@ -49,8 +49,12 @@ static int add_own_entries(catalog *known)
     for (size_t i = 0; i < json_array_size(known->commands); i++) {
         json_t *operation = json_array_get(known->commands, i);
         const bool has_input = json_is_true(json_object_get(operation, "has_input"));
-        failures -= json_object_set_new(operation, "files", file_names(has_input ? "IN" : NULL, "OUT"));
-        failures -= json_object_set_new(operation, "action", json_integer(ACTION_OPERATION));
+        const char *inputs = json_string_value(json_object_get(operation, "inputs"));
+        failures -= json_object_set_new(operation, "files",
+                                        inputs ? file_names(inputs, NULL)
+                                               : file_names(has_input ? "IN" : NULL, "OUT"));
+        failures -=
+            json_object_set_new(operation, "action", json_integer(inputs ? ACTION_BATCH : ACTION_OPERATION));
     }
     for (size_t i = 0; i < sizeof own_commands / sizeof own_commands[0]; i++) {
         json_t *command = json_pack("{ss ss ss so si sb}", "name", own_commands[i].name, "summary",

@@ -13,6 +13,7 @@ typedef struct catalog {
 
 typedef enum action {
     ACTION_OPERATION, /* a step of a job */
+    ACTION_BATCH,     /* one that stands alone, and takes many files */
     ACTION_CONVERT,   /* the step that does nothing */
     ACTION_INFO,
     ACTION_DEVICES,

@@ -59,9 +59,15 @@ static void put_options(FILE *to, const char *heading, const json_t *options)
         put_option(to, json_array_get(options, i));
 }
 
-static void put_common_options(FILE *to, const catalog *known)
+/* `only` lists the names of the job's options that apply, unless all do. */
+static void put_common_options(FILE *to, const catalog *known, const json_t *only)
 {
-    put_options(to, "Input and output", known->job_options);
+    if (json_is_array(only))
+        fputs("\nInput and output:\n", to);
+    else
+        put_options(to, "Input and output", known->job_options);
+    for (size_t i = 0; i < json_array_size(only); i++)
+        put_option(to, find_named(known->job_options, json_string_value(json_array_get(only, i))));
     put_options(to, "Devices and budgets", known->context_options);
     put_options(to, "Reporting", known->own_options);
 }
@@ -72,7 +78,7 @@ static int put_synopsis(FILE *to, const json_t *command)
     const json_t *files = json_object_get(command, "files");
     for (size_t i = 0; i < json_array_size(files); i++)
         width += fprintf(to, " %s", json_string_value(json_array_get(files, i)));
-    return width;
+    return action_of(command) == ACTION_BATCH ? width + fprintf(to, "...") : width;
 }
 
 void help_overview(FILE *to, const catalog *known)
@@ -90,7 +96,7 @@ void help_overview(FILE *to, const catalog *known)
           "  lamella phantom noisy.mrc --size 256 --noise 0.1\n"
           "  lamella denoise noisy.mrc clean.tif\n",
           to);
-    put_common_options(to, known);
+    put_common_options(to, known, NULL);
     fputs("\nExit status: 0 success, 1 failure, 2 wrong usage.\n", to);
 }
 
@@ -104,8 +110,8 @@ void help_command(FILE *to, const catalog *known, const json_t *command)
         fprintf(to, "%c%s.\n\n", toupper((unsigned char)summary[0]), summary + 1);
     put_wrapped(to, text_at(command, "help"), 0, 0);
     put_options(to, "Options", json_object_get(command, "options"));
-    if (is_step(command)) {
-        put_common_options(to, known);
+    if (is_step(command) || action_of(command) == ACTION_BATCH) {
+        put_common_options(to, known, json_object_get(command, "job_options"));
         return;
     }
     fputs("\nOptions:\n", to);

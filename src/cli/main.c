@@ -46,15 +46,17 @@ static lam_status apply_settings(const struct session *s, int owner, lam_step *s
 static lam_status build_job(struct session *s, lam_error *err)
 {
     const request *asked = &s->asked;
+    const bool is_batch = action_of(asked->steps[0]) == ACTION_BATCH;
     if (lam_context_create(&s->context, err) || apply_settings(s, OWNER_CONTEXT, NULL, err) ||
         lam_job_create(s->context, &s->job, err) || apply_settings(s, OWNER_JOB, NULL, err) ||
         (asked->input && lam_job_read_file(s->job, asked->input, err)) ||
+        (is_batch && lam_job_read_files(s->job, asked->files, asked->file_count, err)) ||
         (asked->output && lam_job_write_file(s->job, asked->output, err)))
         return err->status;
 
     for (int i = 0; i < asked->step_count; i++) {
         lam_step *step;
-        if (action_of(asked->steps[i]) == ACTION_OPERATION &&
+        if ((is_batch || action_of(asked->steps[i]) == ACTION_OPERATION) &&
             (lam_job_add(s->job, text_at(asked->steps[i], "name"), &step, err) ||
              apply_settings(s, i, step, err)))
             return err->status;
@@ -91,14 +93,27 @@ static lam_status describe(const struct session *s, lam_error *err)
     return status;
 }
 
+/* The items are the result, also where some have failed. */
+static lam_status put_items(const struct session *s, lam_error *err)
+{
+    const request *asked = &s->asked;
+    const char *report = lam_job_report(s->job);
+    if (put_result(s, asked->is_quiet ? show_unwritten_items : show_items, report, err))
+        return err->status;
+    fflush(stdout); /* where both streams go to one log */
+    return asked->is_quiet ? LAM_OK : put_in_words(stderr, show_batch_summary, report, err);
+}
+
 static lam_status run(struct session *s, lam_error *err)
 {
     const request *asked = &s->asked;
     signals_cancel(s->job);
     const lam_status status = asked->is_dry_run ? lam_job_plan(s->job, err) : lam_job_run(s->job, err);
     progress_erase(&s->meter);
-    if (status)
+    if (status && status != LAM_ERR_ITEMS)
         return status;
+    if (action_of(asked->steps[0]) == ACTION_BATCH)
+        return put_items(s, err) ? err->status : status;
 
     const char *report = lam_job_report(s->job);
     if (asked->is_dry_run)
@@ -130,7 +145,8 @@ static lam_status obey(struct session *s, int argc, char **argv, lam_error *err)
         if (build_job(s, err))
             return err->status;
         progress_attach(&s->meter, s->job, asked->is_quiet);
-        return is_step(asked->steps[0]) ? run(s, err) : describe(s, err);
+        const action first = action_of(asked->steps[0]);
+        return first == ACTION_INFO || first == ACTION_DEVICES ? describe(s, err) : run(s, err);
     }
     return LAM_OK;
 }
@@ -164,7 +180,7 @@ int main(int argc, char **argv)
     if (!status && (fflush(stdout) || ferror(stdout)))
         status = fail(&err, LAM_ERR_IO, "cannot write to standard output: %s", strerror(errno));
     if (status)
-        put_error(&err, s.asked.as_json);
+        put_error(&err, s.asked.as_json && status != LAM_ERR_ITEMS);
 
 #ifndef LAM_CHECKS_LEAKS
     /* The output is safe, and the kernel frees the rest sooner than a GPU driver would. */

@@ -199,3 +199,74 @@ void show_summary(FILE *to, const json_t *report)
         fprintf(to, ", resumed at %.0f%%", 100 * number_at(report, "resumed_fraction"));
     fputc('\n', to);
 }
+
+static const struct {
+    const char *key, *heading;
+    int decimals;
+} item_columns[] = {
+    {"motion", "motion/A", 2},     {"defocus_u", "defocus u", 0}, {"defocus_v", "defocus v", 0},
+    {"angle", "angle", 1},         {"phase_shift", "phase", 1},   {"score", "score", 3},
+    {"resolution", "fit to/A", 2},
+};
+
+void show_items(FILE *to, const json_t *report)
+{
+    const json_t *items = json_object_get(report, "items"), *item, *sample = NULL;
+    const size_t columns = sizeof item_columns / sizeof *item_columns;
+    size_t i;
+    json_array_foreach (items, i, item)
+        sample = strcmp(text_at(item, "status"), "ok") == 0 ? item : sample;
+
+    fprintf(to, "%-7s", "status");
+    for (size_t k = 0; k < columns; k++)
+        if (json_object_get(sample, item_columns[k].key))
+            fprintf(to, " %10s", item_columns[k].heading);
+    fputs("  file\n", to);
+    json_array_foreach (items, i, item) {
+        fprintf(to, "%-7s", text_at(item, "status"));
+        for (size_t k = 0; k < columns; k++) {
+            const json_t *value = json_object_get(item, item_columns[k].key);
+            if (value)
+                fprintf(to, " %10.*f", item_columns[k].decimals, json_number_value(value));
+            else if (json_object_get(sample, item_columns[k].key))
+                fprintf(to, " %10s", "-");
+        }
+        put_member(to, "  ", item, "file");
+        if (json_object_get(item, "section"))
+            put_member(to, ", section ", item, "section");
+        fputc('\n', to);
+    }
+}
+
+void show_unwritten_items(FILE *to, const json_t *report)
+{
+    if (json_is_true(json_object_get(report, "dry_run")) || !*text_at(report, "folder"))
+        show_items(to, report);
+}
+
+void show_batch_summary(FILE *to, const json_t *report)
+{
+    const bool is_dry = json_is_true(json_object_get(report, "dry_run"));
+    const double count = (double)json_array_size(json_object_get(report, "items"));
+    const double resumed = number_at(report, "resumed");
+    put_steps(to, report);
+    fprintf(to, "%s %.0f of %.0f", is_dry ? "would do" : "did", count - resumed - number_at(report, "failed"),
+            count);
+    if (is_dry) {
+        fputs(" with ", to);
+        put_bytes(to, number_at(report, "peak_device_bytes"));
+        fputs(" a worker", to);
+    } else {
+        fputs(" in ", to);
+        put_seconds(to, number_at(report, "seconds"));
+    }
+    fputs(" on ", to);
+    put_workers(to, report);
+    if (resumed > 0)
+        fprintf(to, "; %.0f finished before", resumed);
+    if (*text_at(report, "star"))
+        put_member(to, "; wrote ", report, "star");
+    if (json_object_get(report, "series"))
+        put_member(to, " and ", json_object_get(report, "series"), "stack");
+    fputc('\n', to);
+}

@@ -4,6 +4,7 @@
 #include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -50,4 +51,30 @@ lam_status lam_side_file_write(const char *path, const void *bytes, size_t size,
     const int cause = errno;
     unlink(hidden);
     return lam_fail(err, LAM_ERR_IO, "%s: cannot write it: %s", path, strerror(cause));
+}
+
+void lam_draft_print(lam_draft *draft, const char *format, ...)
+{
+    const size_t longest = 2 * (size_t)PATH_MAX;
+    if (!draft->has_failed && draft->room - draft->length < longest) {
+        draft->room = 2 * (draft->length + longest);
+        char *larger = realloc(draft->text, draft->room);
+        draft->has_failed = !larger;
+        draft->text = larger ? larger : draft->text;
+    }
+    if (draft->has_failed)
+        return;
+    va_list args;
+    va_start(args, format);
+    draft->length += lam_vformat(draft->text + draft->length, longest, format, args);
+    va_end(args);
+}
+
+lam_status lam_draft_write(lam_draft *draft, const char *path, lam_error *err)
+{
+    const lam_status status = draft->has_failed ? lam_fail_memory(err, path)
+                                                : lam_side_file_write(path, draft->text, draft->length, err);
+    free(draft->text);
+    *draft = (lam_draft){0};
+    return status;
 }

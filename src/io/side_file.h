@@ -12,4 +12,17 @@ lam_status lam_side_file_check(const char *path, const char *extension, bool for
 /* The file appears whole or not at all. */
 lam_status lam_side_file_write(const char *path, const void *bytes, size_t size, lam_error *err);
 
+/* The text of such a file, put together piece by piece. Starts as all zero. */
+typedef struct lam_draft {
+    char *text;
+    size_t length, room;
+    bool has_failed; /* memory ran out */
+} lam_draft;
+
+/* Appends up to two paths' length, in the C locale. */
+void lam_draft_print(lam_draft *draft, const char *format, ...) LAM_PRINTF(2, 3);
+
+/* Releases the text, whether or not it could be written. */
+lam_status lam_draft_write(lam_draft *draft, const char *path, lam_error *err);
+
 #endif

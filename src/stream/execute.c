@@ -37,7 +37,8 @@ lam_status lam_run_load(lam_run *run, const lam_goal *goal, lam_error *err)
     for (int worker = 0; worker < run->budget.workers; worker++)
         for (int i = 0; i < goal->count; i++) {
             const lam_op *op = goal->ops[i];
-            const lam_status status = op->type->load(op, run->workers[worker].device, err);
+            const lam_status status =
+                op->type->load ? op->type->load(op, run->workers[worker].device, err) : LAM_OK;
             if (status) {
                 lam_error_prefix(err, "%s", op->type->name);
                 return status;

@@ -86,7 +86,8 @@ typedef struct lam_op_class {
      * after planning, so they may not change need(). */
     lam_status (*measure)(lam_op *op, const lam_findings *findings, lam_error *err);
 
-    /* Loads the kernels that run() will launch on this device, or says why it cannot run there. */
+    /* Loads the kernels that run() will launch on this device, or says why it cannot run there. NULL
+     * for a step that has no run() and loads its own. */
     lam_status (*load)(const lam_op *op, lam_device *device, lam_error *err);
 
     /* The input that an output box depends on; the planner cuts it to the volume. Pure, and never shrinks or

@@ -68,12 +68,17 @@ lam_status lam_worker_send_table(lam_worker *worker, int index, const lam_table 
                                   table->shape.size[LAM_Y], err);
 }
 
-void lam_worker_close(lam_worker *worker)
+void lam_worker_drop_queues(lam_worker *worker)
 {
-    /* The queues go first: after a failure they may hold work that uses the rest. */
     lam_queue_destroy(worker->upload);
     lam_queue_destroy(worker->compute);
     lam_queue_destroy(worker->download);
+    worker->upload = worker->compute = worker->download = NULL;
+}
+
+void lam_worker_close(lam_worker *worker)
+{
+    lam_worker_drop_queues(worker);
     for (int turn = 0; turn < 2; turn++) {
         lam_event_destroy(worker->began[turn]);
         lam_event_destroy(worker->ended[turn]);

@@ -32,6 +32,9 @@ lam_status lam_worker_open(lam_worker *worker, const lam_backend *backend, int i
                            lam_error *err);
 void lam_worker_close(lam_worker *worker);
 
+/* Ends a failed job's queued work, so that the memory it uses can be freed before the worker is closed. */
+void lam_worker_drop_queues(lam_worker *worker);
+
 /* Makes the pool and each lane's chunk at least this large. */
 lam_status lam_worker_reserve(lam_worker *worker, int64_t device_bytes, int64_t chunk_bytes, lam_error *err);
 

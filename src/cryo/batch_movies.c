@@ -1,0 +1,385 @@
+/* The movies' way through the workers. Each worker goes in rounds: while one thread decodes a movie, a second
+ * aligns the one before, and a third fits and writes the one before that. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "cryo/batch_frames.h"
+
+#define THUMBNAIL_SIDE 512
+#define SPECTRUM_SHARE 8 /* of a budget that is short, the spectrum gets this part */
+
+/* What is left of a movie once the device is done with it. The images are by product, from the odd one on. */
+typedef struct harvest {
+    lam_batch *batch;
+    lam_item *item;
+    lam_volume volume;
+    float *images[3];
+    int64_t room; /* in pixels, of each */
+    int64_t thumbnail_size[2];
+    float *thumbnail;
+    lam_spectrum spectrum;
+    lam_ctf_fit fit;
+} harvest;
+
+typedef struct passage {
+    lam_item *item;
+    lam_source *frames;
+    int slot;
+} passage;
+
+typedef struct line {
+    lam_batch *batch;
+    lam_worker *worker;
+    lam_team *stages;
+    lam_motion *motion;
+    const lam_item *model; /* the movie that `motion` was made for */
+    int64_t spectrum_bytes;
+
+    passage loading, aligning;
+    harvest harvests[2], *filling, *writing;
+} line;
+
+/* ---- Memory ---- */
+
+static lam_motion_params motion_params(const lam_frames *f, const lam_item *item)
+{
+    const int64_t *size = item->volume.size;
+    return (lam_motion_params){
+        .size = {size[LAM_X], size[LAM_Y], size[LAM_Z]},
+        .dtype = item->volume.dtype,
+        .row_grain = item->eer_group ? size[LAM_Y] : 0,
+        .gain = f->gain,
+        .defects = f->defects,
+        .pixel_angstrom = item->pixel_angstrom,
+        .voltage_kv = f->ctf.optics.voltage_kv,
+        .frame_dose = item->frame_dose,
+        .binning = f->binning,
+        .is_rigid = f->is_rigid,
+        .has_halves = f->has_halves,
+        .thumbnail_side = THUMBNAIL_SIDE,
+    };
+}
+
+static bool share_params(const lam_item *a, const lam_item *b)
+{
+    return memcmp(a->volume.size, b->volume.size, sizeof a->volume.size) == 0 &&
+           a->volume.dtype == b->volume.dtype && a->eer_group == b->eer_group &&
+           a->pixel_angstrom == b->pixel_angstrom && a->frame_dose == b->frame_dose;
+}
+
+/* Never smaller than the sum. */
+static lam_micrograph outline_of_sum(const lam_frames *f, const lam_item *item)
+{
+    lam_micrograph image = {0};
+    for (int axis = 0; axis < 2; axis++) {
+        image.size[axis] = (int64_t)ceil((double)item->volume.size[axis] / f->binning);
+        image.pixel_angstrom[axis] = item->pixel_angstrom * f->binning;
+    }
+    return image;
+}
+
+typedef struct shares {
+    int64_t least, motion, spectrum;
+} shares;
+
+static shares share_budget(const lam_batch *batch, const lam_item *item, const lam_device_info *device)
+{
+    const lam_frames *f = lam_frames_of(batch);
+    const lam_motion_params params = motion_params(f, item);
+    const lam_micrograph sum = outline_of_sum(f, item);
+    const int64_t budget = batch->run->budget.device_bytes;
+    int64_t least, most, spectrum_least = 0, spectrum_most = 0;
+    lam_motion_needs(&params, device, &least, &most);
+    if (!f->skips_ctf)
+        lam_spectrum_needs(&f->ctf, &sum, device, &spectrum_least, &spectrum_most);
+    const int64_t spare = lam_max(budget - most, (budget - least) / SPECTRUM_SHARE);
+    const int64_t spectrum = lam_clamp(spare, spectrum_least, spectrum_most);
+    return (shares){least + spectrum_least, lam_min(budget - spectrum, most), spectrum};
+}
+
+lam_status lam_frames_plan(lam_batch *batch, lam_error *err)
+{
+    lam_frames *f = lam_frames_of(batch);
+    const lam_budget *budget = &batch->run->budget;
+    const lam_item *last = NULL;
+    int64_t needed = 0, pixels = 0;
+    for (const lam_item *item = batch->items; item < batch->items + batch->count; item++) {
+        if (item->state != LAM_ITEM_PENDING)
+            continue;
+        if (f->gain && !f->gain_witnesses[1])
+            f->gain_witnesses[last != NULL] = item;
+        for (int i = 0; i < budget->workers && !(last && share_params(last, item)); i++) {
+            const shares bytes = share_budget(batch, item, &budget->devices[i]);
+            needed = lam_max(needed, bytes.least);
+            batch->device_bytes = lam_max(batch->device_bytes, bytes.motion + bytes.spectrum);
+        }
+        const lam_micrograph sum = outline_of_sum(f, item);
+        pixels = lam_max(pixels, sum.size[LAM_X] * sum.size[LAM_Y]);
+        last = item;
+    }
+    if (needed > budget->device_bytes)
+        return lam_plan_refuse(budget, needed, err);
+
+    const int64_t sums = pixels * (f->has_halves ? 3 : 1) * (int64_t)sizeof(float) * budget->workers;
+    f->overlaps_writing = batch->host_bytes + 2 * sums <= batch->host_budget / 2;
+    batch->host_bytes += f->overlaps_writing ? 2 * sums : sums;
+    if (batch->host_bytes > batch->host_budget)
+        return lam_fail(
+            err, LAM_ERR_BUDGET,
+            "the gain and the sums do not fit the host's budget of %s; give --host-memory %s or more",
+            lam_bytes_label(batch->host_budget).text, lam_bytes_label(batch->host_bytes).text);
+    batch->files.cache_bytes = lam_max(1, batch->files.cache_bytes / 2 / budget->workers);
+    return LAM_OK;
+}
+
+/* No movie may be on the device. */
+static lam_status refit(line *l, lam_item *item, lam_error *err)
+{
+    lam_batch *batch = l->batch;
+    const lam_motion_params params = motion_params(lam_frames_of(batch), item);
+    const shares bytes = share_budget(batch, item, lam_device_describe(l->worker->device));
+    lam_motion_destroy(l->motion);
+    l->motion = NULL;
+    l->spectrum_bytes = bytes.spectrum;
+    lam_worker_limit(l->worker, bytes.spectrum);
+    const lam_status status =
+        lam_motion_create(l->worker, &params, bytes.motion, lam_batch_deadline(batch), &l->motion, err);
+    l->model = status ? NULL : item;
+    return lam_item_judge(batch, item, status, err);
+}
+
+/* ---- Decoding ---- */
+
+static lam_status load(line *l, lam_error *err)
+{
+    passage *p = &l->loading;
+    lam_movie movie;
+    LAM_TRY(lam_frames_open(l->batch, p->item->path, &movie, err));
+    p->frames = movie.frames;
+    LAM_TRY(lam_item_check_header(p->item, p->frames, err));
+    return lam_motion_load(l->motion, p->slot, p->frames, err);
+}
+
+/* ---- Aligning ---- */
+
+static float **image_of(harvest *h, lam_product product)
+{
+    return &h->images[product - LAM_PRODUCT_ODD];
+}
+
+static lam_status fetch(line *l, const lam_motion_result *result, lam_error *err)
+{
+    static const lam_motion_image sources[LAM_PRODUCTS] = {[LAM_PRODUCT_ODD] = LAM_MOTION_ODD,
+                                                           [LAM_PRODUCT_EVEN] = LAM_MOTION_EVEN,
+                                                           [LAM_PRODUCT_SUM] = LAM_MOTION_SUM};
+    harvest *h = l->filling;
+    const double *pixel = result->pixel_angstrom;
+    const int64_t pixels = result->size[LAM_X] * result->size[LAM_Y], bytes = pixels * (int64_t)sizeof(float);
+    h->volume = (lam_volume){.size = {result->size[LAM_X], result->size[LAM_Y], 1},
+                             .dtype = l->batch->dtype,
+                             .voxel_angstrom = {pixel[LAM_X], pixel[LAM_Y], pixel[LAM_X]}};
+    for (int product = LAM_PRODUCT_ODD; product <= LAM_PRODUCT_SUM; product++) {
+        if (!(l->batch->products >> product & 1))
+            continue;
+        float **image = image_of(h, product);
+        if (h->room < pixels) {
+            free(*image);
+            *image = malloc(bytes);
+        }
+        if (!*image)
+            return lam_fail_memory(err, "a sum");
+        LAM_TRY(lam_motion_fetch(l->motion, *image, lam_span_part(result->images[sources[product]], 0, bytes),
+                                 err));
+    }
+    h->room = lam_max(h->room, pixels);
+
+    if (!h->thumbnail && !(h->thumbnail = malloc(sizeof(float) * THUMBNAIL_SIDE * THUMBNAIL_SIDE)))
+        return lam_fail_memory(err, "a thumbnail");
+    memcpy(h->thumbnail_size, result->thumbnail_size, sizeof h->thumbnail_size);
+    memcpy(h->thumbnail, result->thumbnail,
+           sizeof(float) * h->thumbnail_size[LAM_X] * h->thumbnail_size[LAM_Y]);
+    return LAM_OK;
+}
+
+static lam_status align(line *l, lam_error *err)
+{
+    const lam_frames *f = lam_frames_of(l->batch);
+    const passage *p = &l->aligning;
+    if (p->item == f->gain_witnesses[0] || p->item == f->gain_witnesses[1]) {
+        lam_gain_advice advice;
+        LAM_TRY(lam_motion_check_gain(l->motion, p->slot, p->frames, &advice, err));
+        if (advice.flips_x || advice.flips_y || advice.transposes)
+            lam_frames_advise(l->batch, advice);
+    }
+    lam_motion_result result;
+    LAM_TRY(lam_motion_run(l->motion, p->slot, p->frames, &result, err));
+    LAM_TRY(lam_source_check_unchanged(p->frames, err));
+    LAM_TRY(lam_item_note_motion(p->item, &result, err));
+    LAM_TRY(fetch(l, &result, err));
+    if (f->skips_ctf)
+        return LAM_OK;
+    const lam_micrograph image = {
+        .size = {result.size[LAM_X], result.size[LAM_Y]},
+        .pixel_angstrom = {result.pixel_angstrom[LAM_X], result.pixel_angstrom[LAM_Y]},
+        .pixels = result.images[LAM_MOTION_PLAIN]};
+    return lam_spectrum_measure(l->worker, &f->ctf, &image, l->spectrum_bytes, lam_batch_deadline(l->batch),
+                                &l->filling->spectrum, err);
+}
+
+/* ---- Fitting and writing ---- */
+
+/* In place. */
+static lam_status narrow_to_halves(float *image, int64_t pixels, lam_error *err)
+{
+    bool overflows = false;
+    for (int64_t i = 0; i < pixels; i++) {
+        const uint16_t half = (uint16_t)lam_float_to_half(image[i]);
+        overflows |= (half & 0x7c00) == 0x7c00;
+        memcpy((char *)image + i * sizeof half, &half, sizeof half);
+    }
+    return overflows ? lam_fail(err, LAM_ERR_DATA, "the sum has values beyond f16's range; use --dtype f32")
+                     : LAM_OK;
+}
+
+static lam_status complete(harvest *h, lam_error *err)
+{
+    const lam_frames *f = lam_frames_of(h->batch);
+    for (int i = 0; h->volume.dtype == LAM_F16 && i < 3; i++)
+        if (h->images[i])
+            LAM_TRY(narrow_to_halves(h->images[i], h->volume.size[LAM_X] * h->volume.size[LAM_Y], err));
+    if (f->skips_ctf)
+        return LAM_OK;
+    LAM_TRY(lam_ctf_find(&f->ctf, &h->spectrum, &h->fit, err));
+    return lam_item_note_fit(h->item, &f->ctf, &h->fit, err);
+}
+
+static lam_status write_image(const char *path, const lam_volume *volume, const void *pixels, lam_error *err)
+{
+    lam_sink *sink;
+    LAM_TRY(lam_sink_create(path, volume, &(lam_sink_params){0}, &sink, err));
+    lam_status status = lam_sink_write(sink, lam_box_of(volume->size), pixels, err);
+    if (!status)
+        status = lam_sink_commit(sink, err);
+    lam_sink_close(sink, false);
+    return status;
+}
+
+static lam_status produce(void *user, lam_product product, const char *path, lam_error *err)
+{
+    harvest *h = user;
+    const lam_frames *f = lam_frames_of(h->batch);
+    /* RELION would take a gain as it is. */
+    const lam_movie_notes notes = {f->ctf.optics.voltage_kv,
+                                   f->turn.rotation || f->turn.flip ? NULL : f->gain_path, f->defects_path};
+    switch (product) {
+    case LAM_PRODUCT_CTF_TEXT:
+        return lam_write_ctf_text(path, h->item->path, &f->ctf, h->item, 1, err);
+    case LAM_PRODUCT_CTF_PICTURE:
+        return lam_ctf_draw(&f->ctf, &h->spectrum, &h->fit, path, err);
+    case LAM_PRODUCT_THUMBNAIL:
+        return lam_write_thumbnail(path, h->thumbnail, h->thumbnail_size, err);
+    case LAM_PRODUCT_SHIFTS:
+        return lam_write_shifts(path, h->item, &notes, err);
+    default:
+        return write_image(path, &h->volume, *image_of(h, product), err);
+    }
+}
+
+static lam_status deliver(harvest *h, lam_error *err)
+{
+    lam_status status =
+        h->item->state == LAM_ITEM_FAILED ? LAM_OK : lam_item_judge(h->batch, h->item, complete(h, err), err);
+    if (!status)
+        status = lam_item_publish(h->batch, h->item, produce, h, err);
+    free(h->spectrum.amplitudes);
+    h->spectrum.amplitudes = NULL;
+    h->item = NULL;
+    return status;
+}
+
+/* ---- Rounds ---- */
+
+/* A movie that has failed goes through the later stages untouched, to have its old files removed. */
+static bool is_alive(const passage *p)
+{
+    return p->item && p->item->state != LAM_ITEM_FAILED;
+}
+
+/* Writing starts first, so that no other stage's failure costs a movie that is done. */
+static lam_status run_stage(void *context, int64_t stage, int lane, lam_error *err)
+{
+    (void)lane;
+    line *l = context;
+    if (stage == 0)
+        return l->writing->item ? deliver(l->writing, err) : LAM_OK;
+    const passage *p = stage == 1 ? &l->aligning : &l->loading;
+    return is_alive(p) ? lam_item_judge(l->batch, p->item, stage == 1 ? align(l, err) : load(l, err), err)
+                       : LAM_OK;
+}
+
+/* Whether the movie can be loaded in the coming round. */
+static lam_status admit(line *l, lam_item *item, bool *is_admitted, lam_error *err)
+{
+    const bool suits = l->model && share_params(l->model, item);
+    *is_admitted = !l->aligning.item || (suits && lam_motion_slots(l->motion) == 2);
+    return *is_admitted && !suits ? refit(l, item, err) : LAM_OK;
+}
+
+static lam_status run_rounds(line *l, lam_error *err)
+{
+    const bool overlaps_writing = lam_frames_of(l->batch)->overlaps_writing;
+    lam_item *next = lam_batch_claim(l->batch);
+    while (next || l->aligning.item || l->writing->item) {
+        bool is_admitted = false;
+        if (next)
+            LAM_TRY(admit(l, next, &is_admitted, err));
+        l->loading = (passage){is_admitted ? next : NULL, NULL, l->aligning.item ? !l->aligning.slot : 0};
+        LAM_TRY(lam_team_run(l->stages, 3, run_stage, l, err));
+
+        l->filling->item = l->aligning.item;
+        lam_source_close(l->aligning.frames);
+        l->aligning = l->loading;
+        l->loading = (passage){0};
+        if (overlaps_writing) {
+            harvest *full = l->filling;
+            l->filling = l->writing;
+            l->writing = full;
+        } else if (l->filling->item) {
+            LAM_TRY(deliver(l->filling, err));
+        }
+        next = is_admitted ? lam_batch_claim(l->batch) : next;
+    }
+    return LAM_OK;
+}
+
+static lam_status run_line(void *context, int64_t index, int lane, lam_error *err)
+{
+    (void)lane;
+    lam_batch *batch = context;
+    line l = {.batch = batch, .worker = &batch->run->workers[index], .harvests = {{batch}, {batch}}};
+    l.filling = &l.harvests[0];
+    l.writing = &l.harvests[1];
+    lam_status status = lam_team_create(batch->threads > 1 ? 3 : 1, &l.stages, err);
+    if (!status)
+        status = run_rounds(&l, err);
+    if (status) {
+        atomic_store(&batch->has_halted, true);
+        lam_worker_drop_queues(l.worker);
+    }
+    lam_motion_destroy(l.motion);
+    lam_team_destroy(l.stages);
+    lam_source_close(l.loading.frames);
+    lam_source_close(l.aligning.frames);
+    for (harvest *h = l.harvests; h < l.harvests + 2; h++) {
+        for (int i = 0; i < 3; i++)
+            free(h->images[i]);
+        free(h->thumbnail);
+        free(h->spectrum.amplitudes);
+    }
+    return status;
+}
+
+lam_status lam_frames_run(lam_batch *batch, lam_error *err)
+{
+    return lam_team_run(batch->run->crew, batch->run->budget.workers, run_line, batch, err);
+}

@@ -64,7 +64,7 @@ static bool share_params(const lam_item *a, const lam_item *b)
 {
     return memcmp(a->volume.size, b->volume.size, sizeof a->volume.size) == 0 &&
            a->volume.dtype == b->volume.dtype && a->eer_group == b->eer_group &&
-           a->pixel_angstrom == b->pixel_angstrom && a->frame_dose == b->frame_dose;
+           a->pixel_angstrom == b->pixel_angstrom && (a->frame_dose > 0) == (b->frame_dose > 0);
 }
 
 /* Never smaller than the sum. */
@@ -177,6 +177,7 @@ static lam_status fetch(line *l, const lam_motion_result *result, lam_error *err
     const int64_t pixels = result->size[LAM_X] * result->size[LAM_Y], bytes = pixels * (int64_t)sizeof(float);
     h->volume = (lam_volume){.size = {result->size[LAM_X], result->size[LAM_Y], 1},
                              .dtype = l->batch->dtype,
+                             .is_stack = true,
                              .voxel_angstrom = {pixel[LAM_X], pixel[LAM_Y], pixel[LAM_X]}};
     for (int product = LAM_PRODUCT_ODD; product <= LAM_PRODUCT_SUM; product++) {
         if (!(l->batch->products >> product & 1))
@@ -211,6 +212,8 @@ static lam_status align(line *l, lam_error *err)
         if (advice.flips_x || advice.flips_y || advice.transposes)
             lam_frames_advise(l->batch, advice);
     }
+    if (p->item->frame_dose > 0)
+        lam_motion_set_dose(l->motion, p->item->frame_dose);
     lam_motion_result result;
     LAM_TRY(lam_motion_run(l->motion, p->slot, p->frames, &result, err));
     LAM_TRY(lam_source_check_unchanged(p->frames, err));

@@ -195,7 +195,6 @@ static lam_status write_stack(struct series *s, lam_error *err)
     lam_volume volume = first->volume;
     lam_source_close(first);
     volume.size[LAM_Z] = s->count;
-    volume.is_stack = true;
     const lam_name path = path_of(s, lam_product_suffixes[s->product]);
     LAM_TRY(lam_sink_create(path.text, &volume, &(lam_sink_params){0}, &s->sink, err));
     lam_status status = lam_batch_share(s->batch, s->count, copy_section, s, err);

@@ -52,7 +52,7 @@ class Bench:
             report = json.loads(process.stdout.read())
             _, status, usage = os.wait4(process.pid, 0)
         if status:
-            raise RuntimeError(report["error"])
+            raise RuntimeError(report.get("error") or [item for item in report["items"] if item["error"]])
         return Run(time.perf_counter() - start, usage.ru_maxrss << 10, report)
 
     def row(self, name: str, value: float, unit: str, beside: str = "") -> None:

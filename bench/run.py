@@ -23,6 +23,7 @@ import rivals
 from ct import large_scan, projectors, reconstruction, reconstruction_on_cpu
 from gather import gather
 from harness import Bench, Run, Size, spell, voxels
+from movies import movies, movies_on_cpu, movies_repeat
 from preparation import preparation
 from stores import compression
 
@@ -245,6 +246,9 @@ SECTIONS = {
         projectors,
         reconstruction,
         reconstruction_on_cpu,
+        movies,
+        movies_repeat,
+        movies_on_cpu,
         cpu,
         errors,
         large,

@@ -8,6 +8,7 @@
 enum {
     MOST_SEARCHES = 16,
     MOST_REFINEMENTS = 30,
+    MOST_FITS = 3, /* among those; later ones would only follow the noise */
     MOST_LOCAL_ROUNDS = 16,
     LEAST_CELLS = 3, /* along each side */
 };
@@ -17,6 +18,10 @@ enum {
 #define SETTLED 0.01
 #define UNSETTLED 0.25
 #define MOST_UNCERTAINTY 4 /* of the mean of all frames */
+
+/* Shares of the motion that an alignment follows. Strong local motion leaves about a third. */
+#define PINNED 0.15
+#define FREED 0.5
 
 static motion_align_params params_for(const lam_motion *m, motion_grid grid, int64_t frame)
 {
@@ -92,13 +97,13 @@ static lam_status move_frames(lam_motion *m, lam_error *err)
     return LAM_OK;
 }
 
-static lam_status fit_model(lam_motion *m, bool is_first, lam_error *err)
+static lam_status fit_model(lam_motion *m, lam_error *err)
 {
     const motion_grid *grid = &m->shape.survey;
     LAM_TRY(launch_on(m, &lam_step_survey, *grid, 0, m->yield, err));
     LAM_TRY(lam_motion_wait(m, err));
     lam_motion_model_fit(&m->spectrum, grid,
-                         lam_motion_posted(m, lam_motion_tile_count(grid) * MOTION_MOST_SUMS, 0), is_first);
+                         lam_motion_posted(m, lam_motion_tile_count(grid) * MOTION_MOST_SUMS, 0));
 
     const lam_span letter = lam_span_part(lam_buffer_span(m->letter), 0, m->model.bytes);
     memcpy(lam_span_host(letter, LAM_WRITE), m->spectrum.table, letter.bytes);
@@ -160,49 +165,80 @@ static lam_status refine_once(lam_motion *m, double *step, lam_error *err)
     return LAM_OK;
 }
 
-static lam_status align_whole_frames(lam_motion *m, double *significance, lam_error *err)
+typedef struct verdict {
+    double significance, step;
+    bool is_on_limit;
+} verdict;
+
+/* From no motion at all. The stance holds for the search and the first refinement. */
+static lam_status attempt(lam_motion *m, lam_motion_stance stance, verdict *v, lam_error *err)
 {
-    const motion_shape *s = &m->shape;
+    memset(m->path.at, 0, m->shape.frames * sizeof *m->path.at);
+    m->spectrum.stance = stance;
     LAM_TRY(move_frames(m, err));
-    LAM_TRY(fit_model(m, true, err));
-    *significance = lam_motion_model_evidence(&m->spectrum);
+    LAM_TRY(fit_model(m, err));
+    const double as_they_are = lam_motion_model_evidence(&m->spectrum);
 
     lam_motion_search search = {0};
     for (int round = 0; round < MOST_SEARCHES && !search.has_settled; round++) {
         LAM_TRY(search_once(m, round, &search, err));
         LAM_TRY(move_frames(m, err));
-        LAM_TRY(fit_model(m, false, err));
+        LAM_TRY(fit_model(m, err));
     }
-    const double places = (double)(s->window[0] * s->window[1]);
-    *significance = fmax(*significance, lam_motion_model_aligned_evidence(&m->spectrum, places));
-    if (!(*significance >= 1))
+    const double places = (double)(m->shape.window[0] * m->shape.window[1]);
+    *v = (verdict){fmax(as_they_are, lam_motion_model_aligned_evidence(&m->spectrum, places)), INFINITY,
+                   search.is_on_limit};
+    if (!(v->significance >= 1))
+        return LAM_OK;
+
+    m->spectrum.stance = LAM_MOTION_NEUTRAL;
+    for (int round = 0; round < MOST_REFINEMENTS; round++) {
+        LAM_TRY(refine_once(m, &v->step, err));
+        LAM_TRY(move_frames(m, err));
+        if (round < MOST_FITS)
+            LAM_TRY(fit_model(m, err));
+        if (round > 0 && v->step <= fmax(SETTLED, fmin(m->path.uncertainty / 20, UNSETTLED / 2)))
+            break;
+    }
+    return LAM_OK;
+}
+
+static lam_status judge(const lam_motion *m, const verdict *v, lam_error *err)
+{
+    const motion_shape *s = &m->shape;
+    const int64_t reach = s->window[0] / 2 * s->factor * s->small.width / s->map.width;
+    if (!(v->significance >= 1))
         return lam_fail(
             err, LAM_ERR_DATA,
             "its frames share no signal, only noise or a pattern of the detector's (%.2f of what is needed)",
-            *significance);
-    if (search.is_on_limit) {
-        const int64_t reach = s->window[0] / 2 * s->factor * s->small.width / s->map.width;
+            v->significance);
+    if (v->is_on_limit)
         return lam_fail(err, LAM_ERR_DATA,
                         "the alignment ended on its search limit, about %lld pixels from the mean position",
                         (long long)reach);
-    }
-
-    double step = INFINITY;
-    for (int round = 0;
-         round < MOST_REFINEMENTS && step > fmax(SETTLED, fmin(m->path.uncertainty / 20, UNSETTLED / 2));
-         round++) {
-        LAM_TRY(refine_once(m, &step, err));
-        LAM_TRY(move_frames(m, err));
-        if (round < 3) /* after that the model would only follow the noise */
-            LAM_TRY(fit_model(m, false, err));
-    }
     if (m->path.uncertainty > MOST_UNCERTAINTY * sqrt((double)s->frames))
         return lam_fail(err, LAM_ERR_DATA, "its frames share too little signal to be aligned");
-    if (!(step <= UNSETTLED))
+    if (!(v->step <= UNSETTLED))
         return lam_fail(err, LAM_ERR_DATA,
                         "the alignment did not converge: frames still move by %.1f pixels a round",
-                        step * (double)s->factor);
+                        v->step * (double)s->factor);
     return LAM_OK;
+}
+
+static lam_status align_whole_frames(lam_motion *m, double *significance, lam_error *err)
+{
+    verdict v;
+    LAM_TRY(attempt(m, LAM_MOTION_NEUTRAL, &v, err));
+    if (!(v.significance >= 1)) {
+        LAM_TRY(attempt(m, LAM_MOTION_HOPEFUL, &v, err));
+    } else if (lam_motion_model_followed(&m->spectrum) < PINNED) {
+        /* If it is no better for suspecting the pattern, the specimen itself changes. */
+        LAM_TRY(attempt(m, LAM_MOTION_SUSPICIOUS, &v, err));
+        if (judge(m, &v, NULL) || lam_motion_model_followed(&m->spectrum) < FREED)
+            LAM_TRY(attempt(m, LAM_MOTION_NEUTRAL, &v, err));
+    }
+    *significance = v.significance;
+    return judge(m, &v, err);
 }
 
 /* ---- Local motion ---- */
@@ -264,7 +300,8 @@ static lam_status refine_locally(lam_motion *m, double *step, lam_error *err)
     }
     LAM_TRY(lam_motion_wait(m, err));
     *step = lam_motion_field_refine(
-        &m->field, lam_motion_posted(m, cells[0] * cells[1] * lam_step_pull.sums * s->frames, 0));
+        &m->field, !lam_motion_model_has_pattern(&m->spectrum),
+        lam_motion_posted(m, cells[0] * cells[1] * lam_step_pull.sums * s->frames, 0));
     return LAM_OK;
 }
 
@@ -288,6 +325,7 @@ static lam_status align_locally(lam_motion *m, lam_error *err)
         LAM_TRY(refine_locally(m, &step, err));
     if (!(step <= UNSETTLED)) /* the whole frames' alignment stands by itself */
         lam_motion_field_reset(&m->field, 0, 0);
+    lam_motion_field_give_constant(&m->field, m->path.at);
     return LAM_OK;
 }
 

@@ -75,6 +75,17 @@ void lam_motion_field_add(const lam_motion_field *field, int64_t frame, double s
                 to[i][axis] += (float)(scale * field->course[frame][k] * field->weights[k][i][axis]);
 }
 
+void lam_motion_field_give_constant(lam_motion_field *field, double (*corrections)[2])
+{
+    for (int k = 0; k < field->orders; k++) {
+        for (int axis = 0; axis < 2; axis++) {
+            for (int64_t t = 0; t < field->frames; t++)
+                corrections[t][axis] -= field->course[t][k] * field->weights[k][0][axis];
+            field->weights[k][0][axis] = 0;
+        }
+    }
+}
+
 static int first_term(int degree)
 {
     return degree * (degree + 1) / 2;
@@ -165,20 +176,20 @@ static void set_up(const lam_motion_field *field, double curvature, field_matrix
     }
 }
 
-/* Shrinks the weights of each order and degree together, as James and Stein would. The constant goes with the
- * first degree. */
+/* Shrinks the weights of each order and degree together, as James and Stein would. */
 static void shrink(field_weights weights, int orders, int degrees, field_matrix inverse, double variance)
 {
     bool has_proof = false;
     for (int k = 0; k < orders; k++) {
-        for (int degree = 1; degree <= degrees; degree++) {
-            const int first = degree == 1 ? 0 : first_term(degree), end = first_term(degree + 1);
+
+        for (int degree = 0; degree <= degrees; degree++) {
+            const int first = first_term(degree), end = first_term(degree + 1);
             const double freedom = 2 * (end - first), spread = sqrt(2 * freedom);
             double chi_squared = 0;
             for (int i = first; i < end; i++)
                 for (int axis = 0; axis < 2; axis++)
                     chi_squared += weights[k][i][axis] * weights[k][i][axis] / (variance * inverse[i][i]);
-            has_proof |= chi_squared > freedom + PROOF_SIGMAS * spread;
+            has_proof |= degree > 0 && chi_squared > freedom + PROOF_SIGMAS * spread;
             const double kept = fmax(0, 1 - (freedom + TOLL_SIGMAS * spread) / chi_squared);
             for (int i = first; i < end; i++)
                 for (int axis = 0; axis < 2; axis++)
@@ -189,7 +200,7 @@ static void shrink(field_weights weights, int orders, int degrees, field_matrix 
         memset(weights, 0, sizeof(field_weights));
 }
 
-double lam_motion_field_refine(lam_motion_field *field, const float *pulls)
+double lam_motion_field_refine(lam_motion_field *field, bool fits_constant, const float *pulls)
 {
     double variance;
     const double curvature = gather_cells(field, pulls, &variance);
@@ -205,7 +216,7 @@ double lam_motion_field_refine(lam_motion_field *field, const float *pulls)
         const double share = 1 - 1 / (double)field->frames; /* the others move too */
         memcpy(next, field->weights, sizeof next);
         for (int k = 0; k < field->orders; k++)
-            for (int i = 0; i < terms; i++)
+            for (int i = !fits_constant; i < terms; i++)
                 for (int j = 0; j < terms; j++)
                     for (int axis = 0; axis < 2; axis++)
                         next[k][i][axis] += share * inverse[i][j] * sides[k][j][axis];

@@ -25,9 +25,12 @@ void lam_motion_field_release(lam_motion_field *field);
 /* No motion, over a grid of patches that spans -1 to 1 each way. */
 void lam_motion_field_reset(lam_motion_field *field, int64_t across, int64_t down);
 
-/* One Gauss-Newton step, from what lam_step_pull yields for one frame after another. Returns its RMS length.
- */
-double lam_motion_field_refine(lam_motion_field *field, const float *pulls);
+/* One Gauss-Newton step, from what lam_step_pull yields for one frame after another. The remains of a fixed
+ * pattern pull at the constant term alone, which can be left out. Returns the step's RMS length. */
+double lam_motion_field_refine(lam_motion_field *field, bool fits_constant, const float *pulls);
+
+/* Moves the constant term to the whole frames' corrections. */
+void lam_motion_field_give_constant(lam_motion_field *field, double (*corrections)[2]);
 
 /* Adds `scale` times a frame's field. */
 void lam_motion_field_add(const lam_motion_field *field, int64_t frame, double scale,

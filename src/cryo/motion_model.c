@@ -6,8 +6,13 @@
 /* Beyond this many cycles a pixel, what frames share without moving is taken for the pattern. */
 #define OUTER_FREQUENCY 0.4
 
+/* With more, the specimen and the pattern cannot be told apart. */
+#define MOST_OVERLAP 0.9
+
 /* The kernels' floats would cancel at a greater ratio of signal to noise, and there is nothing to gain. */
 #define MOST_RATIO 100
+
+#define HOPED_RATIO 0.005
 
 /* A Gaussian exceeds this once in a thousand million tries, of which a movie has a few hundred. */
 #define CHANCE_SIGMAS 6
@@ -54,7 +59,7 @@ static void fit_pattern(lam_motion_model *model)
     model->pattern_count = 0;
     for (int r = (int)(OUTER_FREQUENCY * model->rings); r < MOTION_RINGS; r++) {
         const lam_motion_ring *ring = &model->ring[r];
-        const double overlap = ring->overlap < 0.9 ? ring->overlap : 0;
+        const double overlap = ring->overlap < MOST_OVERLAP ? ring->overlap : 0;
         sum += ring->count * (ring->still - overlap * ring->moved) / (1 - overlap * overlap);
         model->pattern_count += ring->count;
     }
@@ -69,32 +74,71 @@ static double chance_variance(const lam_motion_model *model, const lam_motion_ri
            model->fill;
 }
 
-void lam_motion_model_fit(lam_motion_model *model, const motion_grid *grid, const float *sums, bool is_first)
+/* A pattern need not be flat: more is believed of a ring that shows it beyond doubt. */
+static double ring_pattern(const lam_motion_model *model, const lam_motion_ring *ring, double doubt)
+{
+    if (model->stance == LAM_MOTION_SUSPICIOUS)
+        return fmax(model->pattern, ring->still);
+    if (ring->overlap >= MOST_OVERLAP)
+        return model->pattern;
+    const double apart = 1 - ring->overlap * ring->overlap;
+    return fmax(model->pattern,
+                (ring->still - ring->overlap * ring->moved) / apart - 3 * doubt / sqrt(apart));
+}
+
+void lam_motion_model_fit(lam_motion_model *model, const motion_grid *grid, const float *sums)
 {
     gather_rings(model, grid, sums);
     fit_pattern(model);
     memset(model->table, 0, sizeof model->table);
-    if (is_first)
-        memset(model->lasting, 0, sizeof model->lasting);
-
     for (int r = 0; r < MOTION_RINGS; r++) {
-        const lam_motion_ring *ring = &model->ring[r];
+        lam_motion_ring *ring = &model->ring[r];
         if (ring->count == 0)
             continue;
-        /* Less their uncertainty, since the many rings without signal would add only noise. */
-        if (is_first)
-            model->lasting[r] =
-                ring->next - model->pattern -
-                2 * sqrt(chance_variance(model, ring, (double)model->frames - 1) / ring->count);
-        const double aligned = ring->moved - ring->overlap * model->pattern -
-                               sqrt(chance_variance(model, ring, pairs_of(model)) / ring->count);
-        const double specimen = fmax(0, fmax(aligned, model->lasting[r]));
+        const double doubt = sqrt(chance_variance(model, ring, pairs_of(model)) / ring->count);
+        ring->pattern = ring_pattern(model, ring, doubt);
+
+        /* Neighbours show a specimen that is not yet aligned. Each estimate is less its uncertainty, since
+         * the many rings without signal would add only noise. */
+        const double lasting =
+            ring->next - ring->pattern -
+            2 * sqrt(chance_variance(model, ring, (double)model->frames - 1) / ring->count);
+        const double aligned = ring->moved - ring->overlap * ring->pattern - doubt;
+        const double specimen =
+            fmax(fmax(aligned, lasting), model->stance == LAM_MOTION_HOPEFUL ? HOPED_RATIO * ring->power : 0);
         const double noise =
-            fmax(ring->power - specimen - model->pattern, fmax(ring->power, model->pattern) / MOST_RATIO);
+            fmax(ring->power - specimen - ring->pattern, fmax(ring->power, ring->pattern) / MOST_RATIO);
         model->table[MOTION_SPECIMEN][r] = (float)(specimen / noise);
-        model->table[MOTION_PATTERN][r] = (float)(model->pattern / noise);
+        model->table[MOTION_PATTERN][r] = (float)(ring->pattern / noise);
         model->table[MOTION_PRECISION][r] = (float)(1 / noise);
     }
+}
+
+/* What neighbours share and distant frames do not is moving, whatever the pattern. */
+double lam_motion_model_followed(const lam_motion_model *model)
+{
+    double moving = 0, regained = 0;
+    for (int r = 0; r < MOTION_RINGS; r++) {
+        const lam_motion_ring *ring = &model->ring[r];
+        if (ring->count == 0 || ring->next <= ring->still)
+            continue;
+        const double weight = ring->count * (ring->next - ring->still) /
+                              chance_variance(model, ring, (double)model->frames - 1);
+        moving += weight * (ring->next - ring->still);
+        regained += weight * (ring->moved - ring->still + (1 - ring->overlap) * ring->pattern);
+    }
+    return moving > MOTION_RINGS ? regained / moving : 1; /* noise gives half for each ring */
+}
+
+bool lam_motion_model_has_pattern(const lam_motion_model *model)
+{
+    double pattern = 0, all = 0;
+    for (int r = 0; r < MOTION_RINGS; r++) {
+        const double weight = model->ring[r].count * model->table[MOTION_SPECIMEN][r];
+        pattern += weight * model->table[MOTION_PATTERN][r];
+        all += weight;
+    }
+    return pattern * (double)model->frames > all / 20;
 }
 
 /* In standard deviations, for the band from the origin that shows the most. */

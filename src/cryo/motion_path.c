@@ -6,7 +6,10 @@
 
 #include "core/box.h"
 
-#define CELL_COST 0.5F /* in log-likelihood, for each cell between one frame and the next */
+/* In log-likelihood, for each cell between one frame and the next: little while the frames are finding each
+ * other, and in the end enough to keep a faint one from leaping to a peak of noise. */
+#define BOLD_COST 0.5F
+#define WARY_COST 2.0F
 #define LONGEST_STEP 0.5
 
 /* A row of the smoother's five-diagonal system, and of its factors L D L'. */
@@ -57,23 +60,23 @@ static double share_of_step(const lam_motion_path *path)
 
 /* ---- The search: Viterbi's algorithm ---- */
 
-static void raise_run(float *restrict to, const float *restrict from, int64_t count, int64_t step)
+static void raise_run(float *restrict to, const float *restrict from, int64_t count, int64_t step, float cost)
 {
     for (int64_t i = 0; i < count * step; i += step)
-        to[i] = from[i] - CELL_COST > to[i] ? from[i] - CELL_COST : to[i];
+        to[i] = from[i] - cost > to[i] ? from[i] - cost : to[i];
 }
 
 /* Each score becomes the best from which its cell can be reached. */
-static void spread(float *scores, int64_t width, int64_t height)
+static void spread(float *scores, int64_t width, int64_t height, float cost)
 {
     for (int64_t x = 1; x < width; x++)
-        raise_run(scores + x, scores + x - 1, height, width);
+        raise_run(scores + x, scores + x - 1, height, width, cost);
     for (int64_t x = width - 1; x > 0; x--)
-        raise_run(scores + x - 1, scores + x, height, width);
+        raise_run(scores + x - 1, scores + x, height, width, cost);
     for (int64_t y = 1; y < height; y++)
-        raise_run(scores + y * width, scores + (y - 1) * width, width, 1);
+        raise_run(scores + y * width, scores + (y - 1) * width, width, 1, cost);
     for (int64_t y = height - 1; y > 0; y--)
-        raise_run(scores + (y - 1) * width, scores + y * width, width, 1);
+        raise_run(scores + (y - 1) * width, scores + y * width, width, 1, cost);
 }
 
 /* Moves `cell` to the best place from which to reach it. */
@@ -101,14 +104,14 @@ static double to_top(const float *middle, int64_t step)
 }
 
 /* Fills path->next, and says whether that touches the window's edge. */
-static bool find_likeliest(lam_motion_path *path, const float *maps, const double cell[2])
+static bool find_likeliest(lam_motion_path *path, const float *maps, const double cell[2], float cost)
 {
     const int64_t *window = path->window, area = window[0] * window[1];
     memcpy(path->scores, maps, area * sizeof *maps);
     for (int64_t frame = 1; frame < path->frames; frame++) {
         float *scores = path->scores + frame * area;
         memcpy(scores, scores - area, area * sizeof *scores);
-        spread(scores, window[0], window[1]);
+        spread(scores, window[0], window[1], cost);
         for (int64_t i = 0; i < area; i++)
             scores[i] += maps[frame * area + i];
     }
@@ -116,8 +119,7 @@ static bool find_likeliest(lam_motion_path *path, const float *maps, const doubl
     bool is_on_limit = false;
     int64_t at[2] = {window[0] / 2, window[1] / 2};
     for (int64_t frame = path->frames - 1; frame >= 0; frame--) {
-        step_back(path->scores + frame * area, window, frame == path->frames - 1 ? CELL_COST / 16 : CELL_COST,
-                  at);
+        step_back(path->scores + frame * area, window, frame == path->frames - 1 ? cost / 64 : cost, at);
         const float *top = maps + frame * area + at[1] * window[0] + at[0];
         for (int axis = 0; axis < 2; axis++) {
             const bool is_inside = at[axis] > 0 && at[axis] < window[axis] - 1;
@@ -133,10 +135,13 @@ static bool find_likeliest(lam_motion_path *path, const float *maps, const doubl
 lam_motion_search lam_motion_path_search(lam_motion_path *path, const float *maps, const double cell[2],
                                          int round)
 {
-    lam_motion_search search = {true, find_likeliest(path, maps, cell)};
+    lam_motion_search search = {true, find_likeliest(path, maps, cell, BOLD_COST)};
     for (int64_t frame = 0; frame < path->frames; frame++)
         for (int axis = 0; axis < 2; axis++)
             search.has_settled &= fabs(path->next[frame][axis] - path->at[frame][axis]) <= 1.1 * cell[axis];
+
+    if (search.has_settled)
+        search.is_on_limit = find_likeliest(path, maps, cell, WARY_COST);
 
     /* Two frames, or two crowds of them, that all move at once would change places for ever. */
     const bool takes_turns = !search.has_settled && (round > 2 || path->frames < 6);
@@ -249,7 +254,8 @@ double lam_motion_path_refine(lam_motion_path *path)
             const double step =
                 fmax(-LONGEST_STEP, fmin(LONGEST_STEP, path->next[frame][axis] - path->at[frame][axis]));
             path->at[frame][axis] += step;
-            squares += step * step;
+            squares +=
+                step * step * fmin(path->rows[frame].weight / weight, 1); /* a blank frame may wander */
         }
     }
     centre(path->at, path->frames);

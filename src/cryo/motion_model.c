@@ -12,6 +12,9 @@
 /* The kernels' floats would cancel at a greater ratio of signal to noise, and there is nothing to gain. */
 #define MOST_RATIO 100
 
+/* So much of a specimen may seem to stay put: a lattice's spots, or the parts that move less than the whole. */
+#define MOST_LEAK 0.3
+
 #define HOPED_RATIO 0.005
 
 /* A Gaussian exceeds this once in a thousand million tries, of which a movie has a few hundred. */
@@ -82,8 +85,8 @@ static double ring_pattern(const lam_motion_model *model, const lam_motion_ring 
     if (ring->overlap >= MOST_OVERLAP)
         return model->pattern;
     const double apart = 1 - ring->overlap * ring->overlap;
-    return fmax(model->pattern,
-                (ring->still - ring->overlap * ring->moved) / apart - 3 * doubt / sqrt(apart));
+    const double leak = MOST_LEAK * fmax(ring->moved, 0);
+    return fmax(model->pattern, (ring->still - ring->overlap * ring->moved - leak) / apart - 3 * doubt / sqrt(apart));
 }
 
 void lam_motion_model_fit(lam_motion_model *model, const motion_grid *grid, const float *sums)

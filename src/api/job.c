@@ -10,7 +10,8 @@
 #define SETTING(field) offsetof(lam_job_settings, field)
 
 const lam_op_class *const lam_ops[] = {
-    &lam_op_denoise, &lam_op_bin, &lam_op_mask, &lam_op_reconstruct, &lam_op_project, &lam_op_phantom, NULL,
+    &lam_op_denoise,    &lam_op_bin,     &lam_op_mask,    &lam_op_reconstruct,
+    &lam_op_deconvolve, &lam_op_project, &lam_op_phantom, NULL,
 };
 
 const lam_batch_class *const lam_batches[] = {&lam_batch_frames, &lam_batch_ctf, NULL};

@@ -4,6 +4,6 @@
 
 #include "stream/op.h"
 
-extern const lam_op_class lam_op_bin, lam_op_denoise, lam_op_mask, lam_op_phantom;
+extern const lam_op_class lam_op_bin, lam_op_deconvolve, lam_op_denoise, lam_op_mask, lam_op_phantom;
 
 #endif

@@ -21,13 +21,23 @@ typedef struct fourier_params {
     int32_t lines, pitch;
     int32_t lo, hi, block_samples; /* the samples to move */
     int32_t is_outward;            /* from the rows to the window */
-    int32_t new_length;
-    float scale; /* 1 over the old length */
+    int32_t has_levels, new_length;
+    float scale;
 } fourier_params;
+
+LAM_INLINE int32_t fourier_u(const fourier_params *p, int32_t line)
+{
+    return p->u0 + (p->skipped + line) % p->width;
+}
+
+LAM_INLINE int32_t fourier_v(const fourier_params *p, int32_t line)
+{
+    return p->v0 + (p->skipped + line) / p->width;
+}
 
 LAM_INLINE int64_t fourier_line(const fourier_params *p, int32_t line)
 {
-    const int32_t u = p->u0 + (p->skipped + line) % p->width, v = p->v0 + (p->skipped + line) / p->width;
+    const int32_t u = fourier_u(p, line), v = fourier_v(p, line);
     return bin_line(p->view, p->axis, u, p->axis == 0 ? u : v, v);
 }
 
@@ -35,6 +45,8 @@ LAM_INLINE int64_t fourier_line(const fourier_params *p, int32_t line)
  * large offset costs no accuracy, and waits in its row's last float. */
 LAM_INLINE float fourier_level(const fourier_params *p, LAM_GLOBAL const float *line)
 {
+    if (!p->has_levels)
+        return 0.0F;
     const float share = 1.0F / FOURIER_LEVEL_SAMPLES;
     float sum = 0.0F;
     for (int32_t i = 1; i < FOURIER_LEVEL_SAMPLES; i++)

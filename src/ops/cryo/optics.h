@@ -25,7 +25,7 @@ LAM_INLINE float lam_ctf_phase(lam_ctf_terms t, float kx, float ky)
 #include <math.h>
 #include <stddef.h>
 
-#include "core/option.h"
+#include <core/option.h> /* in angle brackets, so that it is not embedded with a kernel */
 
 typedef struct lam_optics {
     double voltage_kv, cs_mm, amplitude_contrast;

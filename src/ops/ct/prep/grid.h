@@ -12,13 +12,17 @@
     const type p = *(const type *)block->params; \
     const lam_region tile = prep_tile(&(p).grid, (uint32_t)block->index)
 
+static inline prep_grid lam_prep_grid_of(lam_box box, int64_t width, int64_t height)
+{
+    return (prep_grid){lam_region_of(box), (int32_t)width, (int32_t)height,
+                       (int32_t)lam_div_up(lam_box_extent(box, LAM_X), width),
+                       (int32_t)lam_div_up(lam_box_extent(box, LAM_Y), height)};
+}
+
 /* Tiles are as wide as a block's threads, or on a CPU PREP_CPU_COLUMNS. */
 static inline prep_grid lam_prep_grid(lam_box box, int64_t height, const lam_device_info *device)
 {
-    const int32_t width = device->runs_cpu_kernels ? PREP_CPU_COLUMNS : PREP_THREADS;
-    return (prep_grid){lam_region_of(box), width, (int32_t)height,
-                       (int32_t)lam_div_up(lam_box_extent(box, LAM_X), width),
-                       (int32_t)lam_div_up(lam_box_extent(box, LAM_Y), height)};
+    return lam_prep_grid_of(box, device->runs_cpu_kernels ? PREP_CPU_COLUMNS : PREP_THREADS, height);
 }
 
 /* Launches a block for each tile. `params` starts with a prep_grid. The spans are the call's input, its

@@ -7,7 +7,7 @@
 
 /* A GPU's thread takes one column, and has arrays only where their loops are unrolled. A CPU's takes a vector
  * of columns. */
-#ifdef LAM_GLOBAL
+#ifdef LAM_KERNEL
 #define PREP_LANES 1
 #define PREP_EACH_LANE(lane) LAM_UNROLLED (lane, 1)
 #else

@@ -26,6 +26,7 @@ from harness import Bench, Run, Size, spell, voxels
 from movies import movies, movies_on_cpu, movies_repeat
 from preparation import preparation
 from stores import compression
+from tilt import tomogram
 
 ITERATIONS = 50
 WEIGHT = 1 / 15
@@ -249,6 +250,7 @@ SECTIONS = {
         movies,
         movies_repeat,
         movies_on_cpu,
+        tomogram,
         cpu,
         errors,
         large,

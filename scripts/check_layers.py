@@ -8,9 +8,9 @@ from pathlib import Path
 # The folders of src/ whose headers each one may include, besides its own and the public header.
 BELOW = {
     "cli": set(),
-    "api": {"cryo", "ct", "ops", "stream", "io", "codec", "gpu", "core"},
-    "cryo": {"ct", "ops", "stream", "io", "gpu", "core"},
-    "ct": {"ops", "stream", "io", "codec", "gpu", "core"},
+    "api": {"ct", "cryo", "ops", "stream", "io", "codec", "gpu", "core"},
+    "ct": {"cryo", "ops", "stream", "io", "codec", "gpu", "core"},
+    "cryo": {"ops", "stream", "io", "codec", "gpu", "core"},
     "ops": {"stream", "gpu", "core"},
     "stream": {"io", "codec", "gpu", "core"},
     "io": {"codec", "core"},

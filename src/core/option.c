@@ -343,6 +343,18 @@ lam_status lam_options_set(const lam_option *table, void *values, const char *ow
                     known.text[0] ? known.text : "none");
 }
 
+bool lam_option_is_changed(const lam_option *option, const void *values)
+{
+    lam_option alone[2] = {*option};
+    union value preset;
+    alone->offset = 0;
+    lam_options_init(alone, &preset);
+    const bool is_changed =
+        memcmp(&preset, (const char *)values + option->offset, kinds[option->kind].size) != 0;
+    lam_options_release(alone, &preset);
+    return is_changed;
+}
+
 void lam_options_release(const lam_option *table, void *values)
 {
     for (const lam_option *option = table; option->name; option++) {

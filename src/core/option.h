@@ -58,6 +58,9 @@ int lam_options_find(const lam_option *table, const char *name);
 lam_status lam_options_set(const lam_option *table, void *values, const char *owner, const char *name,
                            const char *text, lam_error *err);
 
+/* Whether a field differs from its default. */
+bool lam_option_is_changed(const lam_option *option, const void *values);
+
 /* Frees the text fields. */
 void lam_options_release(const lam_option *table, void *values);
 

@@ -1,4 +1,5 @@
 /* The step that simulates a scan. */
+#include <math.h>
 #include <string.h>
 
 #include "ct/registry.h"
@@ -16,7 +17,8 @@ static const lam_option options[] = {
     {"views", LAM_OPTION_INTEGER, offsetof(struct project, views), NULL, 1, LAM_MAX_AXIS, .placeholder = "N",
      .help = "how many share the range of angles; by default, as many as there are columns"},
     {"detector", LAM_OPTION_INTEGERS, offsetof(struct project, detector), NULL, 1, LAM_MAX_AXIS,
-     .placeholder = "COLUMNS,ROWS", .help = "by default, the volume's size in x and z"},
+     .placeholder = "COLUMNS,ROWS",
+     .help = "by default, the volume's size in x and z, or y for a tilt series"},
     {0},
 };
 
@@ -28,7 +30,12 @@ static lam_status project_prepare(lam_op *op, lam_error *err)
     if (p->detector[2])
         return lam_fail(err, LAM_ERR_USAGE,
                         "--detector takes the columns and the rows; --views takes the views");
-    memcpy(g->volume, op->in.size, sizeof g->volume);
+    op->swaps_input = rig->beam == LAM_BEAM_TILT;
+    if (op->swaps_input && (rig->vectors || !isnan(rig->pixel[0]) || !isnan(rig->voxel)))
+        return lam_fail(
+            err, LAM_ERR_USAGE,
+            "project gives a tilt series the volume's voxel size, and takes no --vectors for one");
+    memcpy(g->volume, lam_box_swap_if(lam_box_of(op->in.size), op->swaps_input).hi, sizeof g->volume);
     g->sinograms[LAM_COLUMN] = p->detector[0] ? p->detector[0] : g->volume[LAM_X];
     g->sinograms[LAM_ROW] = p->detector[1] ? p->detector[1] : g->volume[LAM_Z];
     g->sinograms[LAM_VIEW] = p->views;
@@ -43,6 +50,8 @@ static lam_status project_prepare(lam_op *op, lam_error *err)
 
     op->swaps_output = !rig->is_sinogram;
     op->out = (lam_volume){.dtype = LAM_F32, .is_stack = true};
+    if (op->swaps_input && !op->in.voxel_is_nominal)
+        memcpy(op->out.voxel_angstrom, op->in.voxel_angstrom, sizeof op->out.voxel_angstrom);
     memcpy(op->out.size, lam_box_swap_if(lam_box_of(g->sinograms), op->swaps_output).hi, sizeof op->out.size);
     return LAM_OK;
 }

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "core/json.h"
+#include "cryo/tilt.h"
 #include "ct/fbp.h"
 #include "ct/raw.h"
 #include "ct/registry.h"
@@ -29,6 +30,7 @@ struct reconstruct {
     int filter;
     double cutoff, radius, sweep[3];
     lam_solving solving;
+    lam_tilt tilt;
 
     lam_scan *scan;
     lam_source earlier_step; /* stands for the projections where they come through a chain */
@@ -80,6 +82,7 @@ static const lam_option options[] = {
      .help = "of the denoising in each iteration of fista-tv, in the result's units"},
     {"nonnegative", LAM_OPTION_FLAG, FIELD(solving.is_nonnegative),
      .help = "allow no negative voxel, in sirt, os-sart and fista-tv"},
+    LAM_TILT_OPTIONS(FIELD(tilt)),
     {0},
 };
 
@@ -87,9 +90,33 @@ static const lam_option options[] = {
 
 #define BY(method) (1U << LAM_METHOD_##method)
 
-/* An option that the method would ignore is a mistake, but one script may give every method --iterations. */
+static bool is_tilt(const struct reconstruct *r)
+{
+    return r->rig.beam == LAM_BEAM_TILT;
+}
+
+static bool suits_geometry(const struct reconstruct *r, const lam_option *option)
+{
+    static const char *const shared[] = {"geometry",   "angles", "angle-range", "pixel-size",
+                                         "voxel-size", "size",   "filter",      "cutoff"};
+    if (option->offset - FIELD(tilt) < sizeof r->tilt)
+        return is_tilt(r);
+    bool is_shared = option->offset - FIELD(solving) < sizeof r->solving;
+    for (int i = 0; i < LAM_COUNT(shared); i++)
+        is_shared |= strcmp(option->name, shared[i]) == 0;
+    return is_shared || !is_tilt(r);
+}
+
+/* An option that the geometry or the method would ignore is a mistake, but one script may give every method
+ * --iterations. */
 static lam_status check_options(struct reconstruct *r, lam_error *err)
 {
+    for (const lam_option *option = options; option->name; option++)
+        if (!suits_geometry(r, option) && lam_option_is_changed(option, r))
+            return lam_fail(err, LAM_ERR_USAGE, "--%s %s --geometry tilt", option->name,
+                            is_tilt(r) ? "is for CT scans, and means nothing to"
+                                       : "is for a tilt series; add");
+
     lam_solving *s = &r->solving;
     if (s->method == LAM_METHOD_FBP && s->iterations) {
         lam_notice(&r->op.scene->notices, "--iterations is ignored, since the method is fbp");
@@ -152,6 +179,8 @@ static lam_status reconstruct_open(lam_op *op, const char *path, lam_source *fra
 {
     struct reconstruct *r = (struct reconstruct *)op;
     LAM_TRY(check_options(r, err));
+    if (is_tilt(r))
+        return lam_tilt_open(&r->tilt, op->scene, path, frames, out, err);
     const lam_scan_params params = {
         .source = *op->scene->files,
         .angles = r->rig.angles,
@@ -268,7 +297,7 @@ static lam_status add_preparation(struct reconstruct *r, lam_error *err)
 static lam_status choose_radius(struct reconstruct *r, lam_error *err)
 {
     const lam_rig *rig = &r->rig;
-    if (r->filter == FILTER_NONE || rig->vectors || !isnan(r->sweep[0]) || fabs(rig->lean) > 5)
+    if (r->filter == FILTER_NONE || is_tilt(r) || rig->vectors || !isnan(r->sweep[0]) || fabs(rig->lean) > 5)
         return LAM_OK;
     double radius;
     LAM_TRY(lam_field_radius(&rig->geometry, &radius, err));
@@ -288,9 +317,11 @@ static lam_status add_fbp(struct reconstruct *r, double scale, lam_error *err)
     LAM_TRY(choose_radius(r, err));
     r->fbp = (lam_fbp){
         .ramp = {&r->rig.geometry, (lam_taper)(r->filter - FILTER_RAMP), isnan(r->cutoff) ? 1 : r->cutoff,
-                 scale, isnan(r->radius) ? 0 : r->radius, r->op.scene->notices},
+                 scale, isnan(r->radius) ? 0 : r->radius},
         .is_unfiltered = r->filter == FILTER_NONE,
     };
+    if (!is_tilt(r)) /* whose missing wedge is no news */
+        r->fbp.ramp.notices = r->op.scene->notices;
     if (!isnan(r->sweep[0])) {
         lam_trials trials;
         LAM_TRY(count_trials(r->sweep, &trials, err));
@@ -318,18 +349,41 @@ static lam_status add_solver(struct reconstruct *r, double scale, lam_error *err
                                          [LAM_METHOD_CGLS] = 20,
                                          [LAM_METHOD_FISTA_TV] = 100};
     lam_solving *s = &r->solving;
-    if (s->subsets > r->scan->views)
+    const int64_t views = r->rig.geometry.sinograms[LAM_VIEW];
+    if (s->subsets > views)
         return lam_fail(err, LAM_ERR_USAGE, "--subsets is %" PRId64 ", but there are only %" PRId64 " views",
-                        s->subsets, r->scan->views);
+                        s->subsets, views);
     if (s->method == LAM_METHOD_OS_SART && !s->subsets)
-        s->subsets = lam_div_up(r->scan->views, VIEWS_PER_SUBSET);
+        s->subsets = lam_div_up(views, VIEWS_PER_SUBSET);
     if (isnan(s->relaxation) && (s->method == LAM_METHOD_SIRT || s->method == LAM_METHOD_OS_SART))
         s->relaxation = 1;
     s->iterations = s->iterations ? s->iterations : iterations[s->method];
     return lam_op_append(&r->op, lam_solver_create(&r->rig.geometry, scale, s), err);
 }
 
+static lam_status add_method(struct reconstruct *r, double voxel, lam_error *err)
+{
+    if (r->solving.method == LAM_METHOD_NONE)
+        return LAM_OK;
+    return r->solving.method == LAM_METHOD_FBP ? add_fbp(r, 1 / voxel, err) : add_solver(r, 1 / voxel, err);
+}
+
 /* ---- The step ---- */
+
+static lam_status prepare_tilt(struct reconstruct *r, lam_error *err)
+{
+    lam_rig *rig = &r->rig;
+    const lam_tilt_setting setting = {rig->angles, rig->angle_range, rig->pixel,
+                                      &rig->voxel, r->size,          r->solving.method != LAM_METHOD_NONE};
+    double voxel;
+    rig->center = NAN;
+    LAM_TRY(check_options(r, err));
+    LAM_TRY(lam_tilt_prepare(&r->tilt, &r->op, &setting, &rig->geometry, &voxel, err));
+    LAM_TRY(add_method(r, voxel, err));
+    if (setting.has_volume)
+        lam_rig_sign(rig, &r->op);
+    return LAM_OK;
+}
 
 static lam_status add_operations(struct reconstruct *r, lam_raw *raw, lam_error *err)
 {
@@ -337,10 +391,7 @@ static lam_status add_operations(struct reconstruct *r, lam_raw *raw, lam_error 
     LAM_TRY(add_normalization(r, raw, err));
     LAM_TRY(settle_geometry(r, raw, err));
     LAM_TRY(add_preparation(r, err));
-    const double scale = 1 / lam_rig_voxel(&r->rig);
-    if (r->solving.method == LAM_METHOD_NONE)
-        return LAM_OK;
-    return r->solving.method == LAM_METHOD_FBP ? add_fbp(r, scale, err) : add_solver(r, scale, err);
+    return add_method(r, lam_rig_voxel(&r->rig), err);
 }
 
 static void describe_volume(struct reconstruct *r)
@@ -358,6 +409,8 @@ static void describe_volume(struct reconstruct *r)
 static lam_status reconstruct_prepare(lam_op *op, lam_error *err)
 {
     struct reconstruct *r = (struct reconstruct *)op;
+    if (is_tilt(r))
+        return prepare_tilt(r, err);
     if (!r->scan)
         LAM_TRY(open_earlier_step(r, err));
     const lam_scan *scan = r->scan;
@@ -387,6 +440,12 @@ static bool reconstruct_report(const lam_op *op, json_t *step)
     const lam_solving *s = &r->solving;
     if (r->filter == FILTER_AUTO)
         json_object_del(step, "filter");
+    if (!r->tilt.dose && !r->tilt.defocus)
+        json_object_del(step, "voltage");
+    if (!r->tilt.defocus) {
+        json_object_del(step, "cs");
+        json_object_del(step, "amplitude_contrast");
+    }
     for (int i = 0; i < op->inner_count; i++)
         if (op->inner[i]->type->report && !op->inner[i]->type->report(op->inner[i], step))
             return false;
@@ -407,16 +466,19 @@ static void reconstruct_release(lam_op *op)
     free(r->fbp.wide.poses);
     lam_rig_release(&r->rig);
     lam_scan_close(r->scan);
+    lam_tilt_release(&r->tilt);
 }
 
 const lam_op_class lam_op_reconstruct = {
     .name = "reconstruct",
-    .summary = "turn a CT scan into a volume",
-    .help = "A DXchange, NeXus or Nikon scan needs no options: its counts are corrected and cleaned, and its "
-            "rotation "
-            "centre is found. Any other stack of views needs its angles, and is taken as line integrals "
-            "unless --flat "
-            "is given. The result is attenuation per mm where the pixel size is known, else per pixel.",
+    .summary = "turn a CT scan or a tilt series into a volume",
+    .help =
+        "A DXchange, NeXus or Nikon scan needs no options: its counts are corrected and cleaned, and its "
+        "rotation "
+        "centre is found. Any other stack of views needs its angles, and is taken as line integrals "
+        "unless --flat "
+        "is given. The result is attenuation per mm where the pixel size is known, else per pixel. "
+        "A tilt series takes --geometry tilt, --thickness, and --xf or --aln unless it is aligned already.",
     .options = options,
     .size = sizeof(struct reconstruct),
     .open = reconstruct_open,

@@ -10,7 +10,7 @@
 
 #define RADIANS (LAM_PI / 180)
 
-const char *const lam_beam_names[] = {"auto", "parallel", "cone", NULL};
+const char *const lam_beam_names[] = {"auto", "parallel", "cone", "tilt", NULL};
 
 static void fall_back(double *value, double other)
 {

@@ -10,6 +10,7 @@ typedef enum lam_beam {
     LAM_BEAM_AUTO,
     LAM_BEAM_PARALLEL,
     LAM_BEAM_CONE,
+    LAM_BEAM_TILT, /* parallel, with y and z exchanged */
 } lam_beam;
 
 /* Lengths are in mm and angles in degrees. lam_rig_settle() fills in what the run uses, for the report. */
@@ -39,8 +40,9 @@ extern const char *const lam_beam_names[];
 // clang-format off
 #define LAM_RIG_OPTIONS(owner) \
     LAM_RIG_OPTION(owner, "geometry", CHOICE, beam, "auto", .choices = lam_beam_names, .placeholder = "BEAM", \
-        .help = "a fan is a cone with one row; auto follows the scan's file or the distances, else is parallel"), \
-    LAM_RIG_OPTION(owner, "angles", TEXT, angles, .placeholder = "FILE", .help = "each view's angle, in degrees"), \
+        .help = "a fan is a cone with one row, and tilt a tilt series; auto follows the scan's file or the distances, else is parallel"), \
+    LAM_RIG_OPTION(owner, "angles", TEXT, angles, .placeholder = "FILE", \
+        .help = "each view's angle, in degrees; or a tilt series' .mdoc"), \
     LAM_RIG_OPTION(owner, "angle-range", REALS, angle_range, NULL, -1e7, 1e7, .placeholder = "A,B", \
         .help = "even steps from A up to, but without, B degrees"), \
     LAM_RIG_OPTION(owner, "vectors", TEXT, vectors, .placeholder = "FILE", \
@@ -54,9 +56,9 @@ extern const char *const lam_beam_names[];
     LAM_RIG_OPTION(owner, "source-detector", REAL, source_detector, NULL, 0, 1e12, .above_min = true, \
         .placeholder = "MM", .help = "from a cone's source to the detector"), \
     LAM_RIG_OPTION(owner, "pixel-size", REALS, pixel, NULL, 1e-12, 1e6, .placeholder = "MM[,MM]", \
-        .help = "the pitch of the detector's columns, and of its rows if that differs"), \
+        .help = "the pitch of the detector's columns, and of its rows if that differs; Angstrom in a tilt series"), \
     LAM_RIG_OPTION(owner, "voxel-size", REAL, voxel, NULL, 1e-12, 1e6, .placeholder = "MM", \
-        .help = "by default, a column's width at the axis; 1 under --vectors"), \
+        .help = "by default, a column's width at the axis; 1 under --vectors; Angstrom in a tilt series"), \
     LAM_RIG_OPTION(owner, "detector-tilt", REALS, detector_tilt, NULL, -180, 180, \
         .placeholder = "ROLL[,PITCH,YAW]", \
         .help = "in degrees: within its plane, about its middle row, and about its middle column"), \

@@ -297,13 +297,26 @@ lam_status lam_numbers_read_frame_angles(const char *path, const lam_notices *no
     return read_angles(path, true, notices, out, err);
 }
 
-lam_status lam_numbers_read_rows(const char *path, int width, lam_numbers *out, lam_error *err)
+static lam_status read_rows(const char *path, int *width, lam_numbers *out, lam_error *err)
 {
     *out = (lam_numbers){0};
     lam_sheet sheet;
     lam_status status = read_sheet(path, &(lam_notices){0}, &sheet, err);
-    if (!status)
-        status = take_rows(&sheet, width, out, err);
-    out->rows /= width;
+    if (!status) {
+        *width = *width ? *width : (int)lam_max(usual_width(&sheet), 1);
+        status = take_rows(&sheet, *width, out, err);
+        out->rows /= *width;
+    }
     return finish(&sheet, status, out);
+}
+
+lam_status lam_numbers_read_rows(const char *path, int width, lam_numbers *out, lam_error *err)
+{
+    return read_rows(path, &width, out, err);
+}
+
+lam_status lam_numbers_read_table(const char *path, lam_numbers *out, int *width, lam_error *err)
+{
+    *width = 0;
+    return read_rows(path, width, out, err);
 }

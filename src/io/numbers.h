@@ -22,4 +22,7 @@ lam_status lam_numbers_read_frame_angles(const char *path, const lam_notices *no
 /* `width` numbers a row, such as ASTRA's twelve for each view. */
 lam_status lam_numbers_read_rows(const char *path, int width, lam_numbers *out, lam_error *err);
 
+/* Likewise, as many a row as most rows have. */
+lam_status lam_numbers_read_table(const char *path, lam_numbers *out, int *width, lam_error *err);
+
 #endif

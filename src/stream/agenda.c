@@ -16,28 +16,44 @@ static lam_phase *open_phase(lam_agenda *agenda)
     return phase;
 }
 
+static lam_phase *last_phase(lam_agenda *agenda)
+{
+    return &agenda->phases[agenda->count - 1];
+}
+
+/* Leaves room for the phases that are opened before the next call, or for the sink. */
+static lam_status list_ops(lam_agenda *agenda, lam_op *const *ops, int count, lam_error *err)
+{
+    if (agenda->op_count + count > LAM_MAX_OPS || agenda->count + 2 * count + 2 > LAM_MAX_PHASES)
+        return lam_fail(err, LAM_ERR_USAGE, "the chain is too long; run it as two commands");
+    for (int i = 0; i < count; i++) {
+        lam_phase *phase = ops[i]->type->solve ? open_phase(agenda) : last_phase(agenda);
+        agenda->ops[agenda->op_count++] = ops[i];
+        phase->goal.count++;
+        if (ops[i]->type->solve)
+            open_phase(agenda);
+    }
+    return LAM_OK;
+}
+
 lam_status lam_agenda_list(lam_agenda *agenda, lam_op *const *steps, int count, lam_error *err)
 {
-    lam_phase *phase = open_phase(agenda);
+    open_phase(agenda);
     for (int i = 0; i < count; i++) {
         const lam_op *step = steps[i];
-        if (phase->goal.swaps_output || (step->swaps_input && (phase->goal.count || phase->goal.swaps_input)))
-            phase = open_phase(agenda);
-        phase->goal.swaps_input |= step->swaps_input;
+        if (last_phase(agenda)->goal.swaps_output)
+            open_phase(agenda);
+        LAM_TRY(list_ops(agenda, step->inner, step->unswapped_count, err));
 
-        const bool is_compound = !step->type->run;
-        for (int j = 0; j < (is_compound ? step->inner_count : 1); j++) {
-            lam_op *op = is_compound ? step->inner[j] : steps[i];
-            if (agenda->op_count == LAM_MAX_OPS || agenda->count + 4 > LAM_MAX_PHASES)
-                return lam_fail(err, LAM_ERR_USAGE, "the chain is too long; run it as two commands");
-            if (op->type->solve)
-                phase = open_phase(agenda);
-            agenda->ops[agenda->op_count++] = op;
-            phase->goal.count++;
-            if (op->type->solve)
-                phase = open_phase(agenda);
-        }
-        phase->goal.swaps_output = step->swaps_output;
+        const lam_goal *so_far = &last_phase(agenda)->goal;
+        if (step->swaps_input && (so_far->count || so_far->swaps_input))
+            open_phase(agenda);
+        last_phase(agenda)->goal.swaps_input |= step->swaps_input;
+
+        const int rest = step->inner_count - step->unswapped_count;
+        LAM_TRY(step->type->run ? list_ops(agenda, &steps[i], 1, err)
+                                : list_ops(agenda, step->inner + step->unswapped_count, rest, err));
+        last_phase(agenda)->goal.swaps_output = step->swaps_output;
     }
     return LAM_OK;
 }

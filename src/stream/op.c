@@ -40,7 +40,7 @@ lam_status lam_op_append(lam_op *step, lam_op *op, lam_error *err)
         return lam_fail_memory(err, "a step");
     assert(step->inner_count < LAM_MAX_INNER);
     lam_volume in = step->inner_count ? step->inner[step->inner_count - 1]->out : step->in;
-    if (step->inner_count == 0)
+    if (step->inner_count == step->unswapped_count)
         memcpy(in.size, lam_box_swap_if(lam_box_of(in.size), step->swaps_input).hi, sizeof in.size);
     step->inner[step->inner_count++] = op;
     return lam_op_prepare(op, &in, err);

@@ -155,9 +155,9 @@ struct lam_op {
     struct lam_source *operands[LAM_MAX_OPERANDS];
 
     /* Of a compound step: its operations, and whether they take its input, or give its output, with y and z
-     * exchanged. */
+     * exchanged. The first `unswapped_count` of them come before the input's exchange. */
     lam_op *inner[LAM_MAX_INNER];
-    int inner_count;
+    int inner_count, unswapped_count;
     bool swaps_input, swaps_output;
     bool changes_field; /* the output is no picture of what the input shows */
     lam_inquiry inquiry;

@@ -3,6 +3,7 @@
  */
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -103,8 +104,50 @@ static void project_options(char *text, size_t room, const int64_t size[3], uint
     rig_options(text, room, columns, seed);
 }
 
+static void deconvolve_options(char *text, size_t room, const int64_t size[3], uint64_t *seed)
+{
+    (void)size;
+    lam_append(text, room, " defocus=30000 pixel-size=%g", 4 + 10 * random_unit(seed));
+}
+
+/* Writes an alignment in the working folder: images at any angle, some of them shifted out of sight. */
+static void write_alignment(const char *path, int64_t views, uint64_t *seed)
+{
+    FILE *file = fopen(path, "w");
+    assert_non_null(file);
+    const double axis = 7 * random_unit(seed), reach = random_bits(seed) % 4 ? 10 : 200;
+    for (int64_t i = 0; i < views; i++) {
+        const double angle = axis + random_unit(seed) / 10, c = cos(angle), s = sin(angle);
+        const double x = reach * (random_unit(seed) - 0.5), y = reach * (random_unit(seed) - 0.5);
+        assert_true(fprintf(file, "%f %f %f %f %f %f\n", c, s, -s, c, x, y) > 0);
+    }
+    assert_int_equal(fclose(file), 0);
+}
+
+static void tilt_options(char *text, size_t room, const int64_t size[3], uint64_t *seed)
+{
+    static const char *const methods[] = {"method=none", "filter=none", "method=cgls iterations=1",
+                                          "method=fbp"};
+    const bool can_filter = size[LAM_X] > 16 && size[LAM_Y] > 16 && size[LAM_Z] > 5;
+    char path[32];
+    lam_format(path, sizeof path, "%zu.xf", strlen(text));
+    write_alignment(path, size[LAM_Z], seed);
+    lam_append(text, room, " geometry=tilt angle-range=-70,70 xf=%s %s", path,
+               methods[random_bits(seed) % (can_filter ? 4 : 3)]);
+    lam_append(text, room, " thickness=%d", (int)random_between(seed, 1, 12));
+    lam_append(text, room, " pixel-size=1 voxel-size=%g", 0.9 + 3 * random_unit(seed));
+    if (size[LAM_Z] > 1 && random_bits(seed) % 2)
+        lam_append(text, room, " half=even");
+    if (random_bits(seed) % 4 == 0)
+        lam_append(text, room, " dose=1 dose-order=stack%s", random_bits(seed) % 4 ? " defocus=2000" : "");
+}
+
 static void reconstruct_options(char *text, size_t room, const int64_t size[3], uint64_t *seed)
 {
+    if (random_bits(seed) % 3 == 0) {
+        tilt_options(text, room, size, seed);
+        return;
+    }
     static const char *const methods[] = {
         "filter=none",    "filter=hann", "method=fbp",     "method=none", "method=sirt nonnegative",
         "method=os-sart", "method=cgls", "method=fista-tv"};
@@ -125,8 +168,13 @@ static const struct {
     const char *name;
     option_maker *make;
 } makers[] = {
-    {"bin", bin_options},         {"denoise", denoise_options}, {"mask", mask_options},
-    {"phantom", phantom_options}, {"project", project_options}, {"reconstruct", reconstruct_options},
+    {"bin", bin_options},
+    {"denoise", denoise_options},
+    {"mask", mask_options},
+    {"phantom", phantom_options},
+    {"project", project_options},
+    {"reconstruct", reconstruct_options},
+    {"deconvolve", deconvolve_options},
 };
 
 static option_maker *maker_of(const lam_op_class *type)
@@ -241,7 +289,8 @@ static void run_case(const lam_op_class *type, const lam_backend *backend, uint6
     make_chain(chain, sizeof chain, type, context, &input, &seed);
 
     /* Transforms and projectors differ between back ends in the last bits; all else must equal the CPU's. */
-    const bool varies = strstr(chain, "fourier") || strstr(chain, "angle-range");
+    const bool varies =
+        strstr(chain, "fourier") || strstr(chain, "deconvolve") || strstr(chain, "angle-range");
     lam_context *plain = trial_context(backend && varies ? backend : trial_backend("cpu"));
     trial_set(plain, "threads", "1");
     const lam_array whole = trial_run(plain, chain, &input);

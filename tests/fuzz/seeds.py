@@ -16,7 +16,7 @@ sys.path.append(str(Path(__file__).parents[1] / "python"))
 import cryo_eer
 
 root = Path(sys.argv[1])
-for target in ("mrc", "npy", "tiff", "journal", "text", "numbers", "nikon", "zarr", "eer"):
+for target in ("mrc", "npy", "tiff", "journal", "text", "numbers", "nikon", "zarr", "eer", "tilt"):
     (root / target).mkdir(parents=True, exist_ok=True)
 voxels = np.arange(2 * 5 * 7).reshape(2, 5, 7)
 
@@ -73,6 +73,20 @@ for number, (text, encoding) in enumerate(
     "DetectorPixelsX=5\nDetectorPixelsY=3\nDetectorPixelSizeX=0.2\nDetectorPixelSizeY=0.2\nProjections=4\n"
     "DetectorOffsetX=1\nCentreOfRotationTop=2\nObjectOffsetX=1\nObjectRoll=2\nObjectTilt=3\n[Xrays]\nXraykV=160\n"
 )
+
+for number, text in enumerate(
+    [
+        "Voltage = 300\nImageSize = 4 4\n[T = Tilt axis angle = 85.3, binning = 4]\n[ZValue = 1]\nTiltAngle = 3\n"
+        "ExposureDose = 2\nPriorRecordDose = 0\nSubFramePath = D:\\a\\b.tif\nDateTime = 30-Nov-15  15:21:38\n"
+        "[FrameSet = 0]\nPixelSpacing = 1.3\n[ZValue = 0]\nTiltAngle = -3\nTargetDefocus = -4\n",
+        "# RawSize = 4 4 3\n# DarkFrame = 1 2 0.00\n1 84 1 2.5 -3 1 1 1 0 -3\n3 84 1 0 0 1 1 1 0 3\n"
+        "# Local Alignment\n0 0 1 2 3 4 1.0\n",
+        "0.1 0.99 -0.99 0.1 2 -3\n1 0 0 1 0 0\n",
+        "# CTFFIND\n1.0 30000 29000 45 0 0.1 8\n2.0 31000 29000 -45 0.5 0.1 8\n",
+        "0 3\n3 3\n",
+    ]
+):
+    (root / f"tilt/{number}").write_text(text)
 
 # A group, its one level, and that level's first file, with a zero byte between them.
 axes = [{"name": name, "type": "space", "unit": "nanometer"} for name in "zyx"]

@@ -192,7 +192,7 @@ static void every_host_call_may_fail(void **state)
     make_files();
     for (enum host_call call = 0; call < HOST_CALLS; call++) {
         int failures = 0;
-        for (int64_t nth = 1, left = 0; left <= 0; nth += format->step) {
+        for (int64_t nth = 1, left = 0; left <= 0; nth += call == READ ? 1 : format->step) {
             lam_error err;
             lam_job *job = small_job(trial_context(trial_backend("cpu")), format->output);
             countdown[call] = nth;

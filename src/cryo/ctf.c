@@ -8,8 +8,12 @@ enum {
     MOST_STEPS = 12,
 };
 
-/* In standard deviations. The best of all the search's tries on pure noise reaches about 5. */
+/* In standard deviations. The best of all the search's tries on pure noise seldom passes the first. */
+#define NOISE_REACHES 5.5
 #define LEAST_SIGNIFICANCE 7.0
+
+/* The factor by which the winner's evidence must exceed that of any other defocus. */
+#define LEAST_LEAD 1.8
 
 /* The spectrum gives the phase shift only up to 180 degrees, so noise must not carry zero over the cut. */
 #define LEAST_PHASE_DEG (-10.0)
@@ -52,41 +56,68 @@ static double merit(const lam_verdict *verdict)
                                                       : fmax(verdict->evidence, LEAST_SIGNIFICANCE);
 }
 
-static lam_status choose(const lam_flat *flat, lam_rings *rings, lam_ctf_terms known, bool fits_phase,
-                         lam_verdict *best, lam_error *err)
+static int by_merit(const void *a, const void *b)
+{
+    return (merit(a) < merit(b)) - (merit(a) > merit(b));
+}
+
+static lam_status rank(const lam_ctf_params *params, const lam_flat *flat, lam_rings *rings,
+                       lam_verdict verdicts[LAM_CTF_GUESSES], lam_error *err)
 {
     lam_ctf_terms guesses[LAM_CTF_GUESSES];
-    LAM_TRY(lam_ctf_search(flat, known, fits_phase, guesses, err));
-    double merits[LAM_CTF_GUESSES];
-    for (int i = 0; i < LAM_CTF_GUESSES; i++) {
-        const lam_verdict verdict = lam_rings_fit(rings, guesses[i], fits_phase, 0);
-        merits[i] = merit(&verdict);
-    }
-    *best = (lam_verdict){0};
-    for (int round = 0; round < FINALISTS; round++) {
-        int next = 0;
-        for (int i = 1; i < LAM_CTF_GUESSES; i++)
-            next = merits[i] > merits[next] ? i : next;
-        merits[next] = -1;
-        const lam_verdict verdict = lam_rings_fit(rings, guesses[next], fits_phase, MOST_STEPS);
-        if (merit(&verdict) > merit(best))
-            *best = verdict;
-    }
+    const lam_ctf_terms known = lam_ctf_terms_of(&params->optics, (lam_defocus){0});
+    LAM_TRY(lam_ctf_search(flat, known, params->fits_phase, guesses, err));
+    for (int i = 0; i < LAM_CTF_GUESSES; i++)
+        verdicts[i] = lam_rings_fit(rings, guesses[i], params->fits_phase, 0);
+    qsort(verdicts, LAM_CTF_GUESSES, sizeof *verdicts, by_merit);
+    for (int i = 0; i < FINALISTS; i++)
+        verdicts[i] = lam_rings_fit(rings, verdicts[i].terms, params->fits_phase, MOST_STEPS);
+    qsort(verdicts, LAM_CTF_GUESSES, sizeof *verdicts, by_merit);
     return LAM_OK;
+}
+
+/* The fringes of a specimen, a lattice or a filter's edge are not spaced as Thon rings are. Each part of them
+ * suits another defocus. */
+static bool has_rival(const lam_verdict verdicts[LAM_CTF_GUESSES])
+{
+    for (int i = 1; i < LAM_CTF_GUESSES; i++)
+        if (fabsf(logf(verdicts[i].terms.defocus / verdicts[0].terms.defocus)) > 0.25F &&
+            verdicts[i].evidence > fmax(NOISE_REACHES, verdicts[0].evidence / LEAST_LEAD))
+            return true;
+    return false;
+}
+
+/* Without its shift, a phase plate's rings can still be matched in part, by a wrong defocus. */
+static bool lacks_phase(const lam_ctf_params *params, lam_rings *rings, const lam_verdict *best)
+{
+    if (params->fits_phase)
+        return false;
+    const lam_verdict freed = lam_rings_fit(rings, best->terms, true, MOST_STEPS);
+    const double shift = remainder(freed.terms.offset - best->terms.offset, M_PI);
+    return fabs(shift) > M_PI / 6 && freed.evidence > hypot(1.1 * best->evidence, 4);
 }
 
 static lam_status find(const lam_ctf_params *params, const lam_flat *flat, lam_rings *rings, lam_ctf_fit *out,
                        lam_error *err)
 {
-    lam_verdict best;
-    LAM_TRY(choose(flat, rings, lam_ctf_terms_of(&params->optics, (lam_defocus){0}), params->fits_phase,
-                   &best, err));
+    lam_verdict verdicts[LAM_CTF_GUESSES];
+    LAM_TRY(rank(params, flat, rings, verdicts, err));
+    const lam_verdict best = verdicts[0];
     if (best.significance < LEAST_SIGNIFICANCE)
         return lam_fail(
             err, LAM_ERR_DATA,
             "no Thon rings stand out from the noise (%.1f standard deviations, where it takes %.0f); "
             "check the image, its pixel size and the optics",
             floor(10 * best.significance) / 10, LEAST_SIGNIFICANCE);
+    if (lacks_phase(params, rings, &best))
+        return lam_fail(
+            err, LAM_ERR_DATA,
+            "its rings fit far better with a phase shift; give --phase-shift if there was a phase "
+            "plate, and otherwise check the pixel size and the optics");
+    if (has_rival(verdicts))
+        return lam_fail(err, LAM_ERR_DATA,
+                        "its rings suit no one defocus, and may be the specimen's own; check the image, its "
+                        "pixel size, the optics and --phase-shift");
 
     const lam_defocus focus = focus_of(params, best.terms);
     const double mean = (focus.u + focus.v) / 2, *range = params->defocus_range;
@@ -96,7 +127,8 @@ static lam_status find(const lam_ctf_params *params, const lam_flat *flat, lam_r
             "the defocus, about %.0f A, lies outside the search limits of %.0f to %.0f A; check the "
             "pixel size and the voltage, or widen --defocus-range",
             lam_round_digits(mean, 2), range[0], range[1]);
-    *out = (lam_ctf_fit){focus, best.score, 1 / best.limit, best.significance / LEAST_SIGNIFICANCE};
+    *out = (lam_ctf_fit){focus, best.score, 1 / lam_rings_limit(rings, best.terms),
+                         best.significance / LEAST_SIGNIFICANCE};
     return LAM_OK;
 }
 

@@ -26,7 +26,7 @@ typedef struct lam_ctf_params {
      0, 1e7, .placeholder = "MIN,MAX", .help = "a fit outside this range fails, in angstroms"},          \
     {"resolution-range", LAM_OPTION_REALS, (offset) + offsetof(lam_ctf_params, resolution_range), "auto", \
      0.5, 1e4, .placeholder = "LOW,HIGH",                                                                \
-     .help = "the part of the spectrum to fit, in angstroms; 30,3 unless the pixels are coarse"},        \
+     .help = "the part of the spectrum to fit, in angstroms; 30,4 unless the pixels are coarse"},        \
     {"window", LAM_OPTION_INTEGER, (offset) + offsetof(lam_ctf_params, window), "auto", 64, 8192,        \
      .placeholder = "N", .help = "the side of the windows whose spectra are averaged, in pixels"},       \
     {"phase-shift", LAM_OPTION_FLAG, (offset) + offsetof(lam_ctf_params, fits_phase),                    \

@@ -7,19 +7,22 @@
 enum {
     AXIS_BINS = 1, /* left out on each side of an axis: edges, gradients and dead lines show there */
     LEAST_SHELLS = 12,
+    ZONES = 16,
+    SECTORS = 12,
     NEAR = 3, /* bins further apart than this share no noise */
 };
 
 typedef struct shell {
-    double count, sum, squares; /* of the power, up to the ceiling */
-    double ceiling, background;
+    double count, mean, squares; /* of the power, up to the ceiling */
+    double ceiling, log_radius, log_mean, background;
 } shell;
 
 typedef struct flattener {
     const lam_spectrum *spectrum;
     int64_t columns, bins, shell_count;
-    float *radii; /* of each bin, in shells; 0 for one that is left out */
-    float *ripple;
+    float fitted_radius;
+    float *radii;  /* of each bin, in shells; 0 for one that is left out */
+    float *ripple; /* what a bin has over the mean of its shell */
     shell *shells;
 } flattener;
 
@@ -29,28 +32,28 @@ static double power_at(const flattener *f, int64_t bin)
     return amplitude * amplitude < ceiling ? amplitude * amplitude : ceiling;
 }
 
-static double shell_mean(const shell *s)
-{
-    return s->count ? s->sum / s->count + FLT_MIN : FLT_MIN;
-}
-
 /* Spots and streaks are cut down to a ceiling, which falls as they lose their hold on the variance. */
 static void sum_shells(flattener *f)
 {
     for (int round = 0; round < 4; round++) {
-        for (shell *s = f->shells; s < f->shells + f->shell_count; s++) {
-            const double mean = shell_mean(s);
-            *s = (shell){.ceiling = s->count ? mean + 4.5 * sqrt(fmax(s->squares / s->count - mean * mean, 0))
-                                             : INFINITY};
-        }
+        for (shell *s = f->shells; s < f->shells + f->shell_count; s++)
+            *s = (shell){
+                .ceiling = s->count ? s->mean + 4.5 * sqrt(fmax(s->squares / s->count - s->mean * s->mean, 0))
+                                    : INFINITY};
         for (int64_t bin = 0; bin < f->bins; bin++)
             if (f->radii[bin]) {
                 shell *s = &f->shells[(int)f->radii[bin]];
                 const double power = power_at(f, bin);
                 s->count++;
-                s->sum += power;
+                s->mean += power;
                 s->squares += power * power;
             }
+        for (shell *s = f->shells; s < f->shells + f->shell_count; s++)
+            s->mean = s->mean / fmax(s->count, 1) + FLT_MIN;
+    }
+    for (shell *s = f->shells; s < f->shells + f->shell_count; s++) {
+        s->log_radius = log((double)(s - f->shells) + 0.5);
+        s->log_mean = log(s->mean);
     }
 }
 
@@ -62,15 +65,15 @@ static double background_at(const flattener *f, int64_t at)
     for (int64_t i = at / 2; i < lam_min(2 * at + 2, f->shell_count); i++) {
         if (!f->shells[i].count)
             continue;
-        const double x = logf(((float)i + 0.5F) / ((float)at + 0.5F)), near = fmax(0, 1 - x * x / 0.4);
-        const double weight = near * near, y = log(shell_mean(&f->shells[i]));
+        const double x = f->shells[i].log_radius - f->shells[at].log_radius, near = 1 - x * x / 0.4;
+        const double weight = near > 0 ? near * near : 0, y = f->shells[i].log_mean;
         n += weight;
         sx += weight * x;
         sxx += weight * x * x;
         sy += weight * y;
         sxy += weight * x * y;
     }
-    const double spread = n * sxx - sx * sx, own = shell_mean(&f->shells[at]);
+    const double spread = n * sxx - sx * sx, own = f->shells[at].mean;
     const double smooth = spread > 1e-9 ? exp((sy * sxx - sx * sxy) / spread) : own;
     return f->shells[at].count ? fmin(fmax(smooth, own / 3), own * 10) : smooth;
 }
@@ -104,38 +107,101 @@ static void find_noise_gain(const flattener *f, double gain[LAM_NOISE_LAGS])
         gain[lag] = fmax(gain[lag], 1);
 }
 
-static lam_ring_sample place_of(const flattener *f, int64_t x, int64_t y)
+static lam_ring_sample sample_at(const flattener *f, int64_t x, int64_t row)
 {
     return (lam_ring_sample){(float)((double)x * f->spectrum->step[0]),
-                             (float)((double)y * f->spectrum->step[1])};
+                             (float)((double)(row - f->spectrum->reach[1]) * f->spectrum->step[1])};
+}
+
+static void choose_bins(flattener *f, lam_flat *flat)
+{
+    const int64_t middle = f->spectrum->reach[1];
+    for (int64_t row = 0; row <= 2 * middle; row++)
+        for (int64_t x = AXIS_BINS + 1; x < f->columns && llabs(row - middle) > AXIS_BINS; x++) {
+            const lam_ring_sample sample = sample_at(f, x, row);
+            const float k = sqrtf(sample.kx * sample.kx + sample.ky * sample.ky);
+            if (k < flat->low || k > flat->edge)
+                continue;
+            const float radius = f->radii[row * f->columns + x] = (float)(k * flat->window);
+            flat->fitted += radius <= f->fitted_radius;
+            flat->count++;
+        }
+}
+
+static void divide(flattener *f, lam_flat *flat)
+{
+    lam_ring_sample *fitted = flat->samples, *checked = fitted + flat->fitted;
+    for (int64_t row = 0, bin = 0; bin < f->bins; row++)
+        for (int64_t x = 0; x < f->columns; x++, bin++) {
+            const float radius = f->radii[bin], between = lam_fmax(radius - 0.5F, 0);
+            if (!radius)
+                continue;
+            const shell *inner = &f->shells[(int)between];
+            const double part = between - (float)(int)between, power = power_at(f, bin);
+            const double background = inner[0].background * (1 - part) + inner[1].background * part;
+            lam_ring_sample *sample = radius <= f->fitted_radius ? fitted++ : checked++;
+            *sample = sample_at(f, x, row);
+            sample->value = lam_fmin((float)(power / background - 1), 30);
+            if (radius <= f->fitted_radius)
+                f->ripple[bin] = (float)(power / f->shells[(int)radius].mean - 1);
+        }
+}
+
+/* The four nodes around a sample, on a coarse grid over the logarithm of its radius and its direction. */
+typedef struct mesh {
+    int nodes[4];
+    float shares[4];
+} mesh;
+
+static mesh mesh_at(const flattener *f, const lam_flat *flat, const lam_ring_sample *s)
+{
+    const shell *own = &f->shells[(int)(sqrtf(s->kx * s->kx + s->ky * s->ky) * flat->window)];
+    const float out =
+        lam_fmin((float)(f->shells[f->shell_count - 1].log_radius - own->log_radius) * 3, ZONES - 2);
+    const float around = (1 + s->ky / (s->kx + fabsf(s->ky))) * (SECTORS / 2.0F);
+    const int zone = (int)out, sector = (int)around;
+    const float a = out - (float)zone, b = around - (float)sector;
+    const int first = zone * SECTORS + sector % SECTORS, second = zone * SECTORS + (sector + 1) % SECTORS;
+    return (mesh){{first, second, first + SECTORS, second + SECTORS},
+                  {(1 - a) * (1 - b), (1 - a) * b, a * (1 - b), a * b}};
+}
+
+/* Drift and edges make the background depend on direction, which would pass for astigmatism. */
+static void level_directions(const flattener *f, lam_flat *flat)
+{
+    double sums[ZONES * SECTORS] = {0}, counts[ZONES * SECTORS] = {0};
+    for (const lam_ring_sample *s = flat->samples; s < flat->samples + flat->count; s++) {
+        const mesh m = mesh_at(f, flat, s);
+        for (int i = 0; i < 4; i++) {
+            sums[m.nodes[i]] += m.shares[i] * (s->value + 1);
+            counts[m.nodes[i]] += m.shares[i];
+        }
+    }
+    float levels[ZONES * SECTORS];
+    for (int first = 0; first < ZONES * SECTORS; first += SECTORS) {
+        double sum = 1e-6, count = 1e-6;
+        for (int node = first; node < first + SECTORS; node++)
+            sum += sums[node], count += counts[node];
+        for (int node = first; node < first + SECTORS; node++) /* a few samples leave it near 1 */
+            levels[node] = (float)((sums[node] * count / sum + 10) / (counts[node] + 10));
+    }
+    for (lam_ring_sample *s = flat->samples; s < flat->samples + flat->count; s++) {
+        const mesh m = mesh_at(f, flat, s);
+        float level = 0;
+        for (int i = 0; i < 4; i++)
+            level += m.shares[i] * levels[m.nodes[i]];
+        s->value = (s->value + 1) / level - 1;
+    }
 }
 
 static void flatten(flattener *f, lam_flat *flat)
 {
-    const int64_t reach = f->spectrum->reach[1];
-    for (int64_t y = -reach; y <= reach; y++)
-        for (int64_t x = AXIS_BINS + 1; x < f->columns && llabs(y) > AXIS_BINS; x++) {
-            const lam_ring_sample sample = place_of(f, x, y);
-            const float k = sqrtf(sample.kx * sample.kx + sample.ky * sample.ky);
-            if (k >= flat->low && k <= flat->high) {
-                f->radii[(y + reach) * f->columns + x] = (float)(k * flat->window);
-                flat->samples[flat->count++] = sample;
-            }
-        }
+    choose_bins(f, flat);
     sum_shells(f);
     for (int64_t i = 0; i < f->shell_count; i++)
         f->shells[i].background = background_at(f, i);
-
-    lam_ring_sample *sample = flat->samples;
-    for (int64_t bin = 0; bin < f->bins; bin++)
-        if (f->radii[bin]) {
-            const double radius = fmax(f->radii[bin] - 0.5, 0), part = radius - (int)radius;
-            const shell *inner = &f->shells[(int)radius];
-            const double background = inner[0].background * (1 - part) + inner[1].background * part;
-            const double power = power_at(f, bin);
-            sample++->value = (float)fmin(power / background - 1, 30);
-            f->ripple[bin] = (float)(power / shell_mean(&f->shells[(int)f->radii[bin]]) - 1);
-        }
+    divide(f, flat);
+    level_directions(f, flat);
     find_noise_gain(f, flat->noise_gain);
 }
 
@@ -148,6 +214,7 @@ lam_status lam_ctf_flatten(const lam_ctf_params *params, const lam_spectrum *spe
     *out = (lam_flat){
         .low = isnan(range[0]) ? fmin(1.0 / 30, high / 5) : 1 / fmax(range[0], range[1]),
         .high = high,
+        .edge = fmin(edge, lam_ctf_farthest(params)),
         .window = 1 / fmax(step[0], step[1]),
     };
     if ((out->high - out->low) * out->window < LEAST_SHELLS)
@@ -158,7 +225,7 @@ lam_status lam_ctf_flatten(const lam_ctf_params *params, const lam_spectrum *spe
             1 / out->low, 1 / out->high);
 
     flattener f = {spectrum, spectrum->reach[0] + 1, lam_spectrum_bins(spectrum),
-                   (int64_t)(out->high * out->window) + 3};
+                   (int64_t)(out->edge * out->window) + 3, (float)(out->high * out->window)};
     f.radii = calloc(f.bins, sizeof *f.radii);
     f.ripple = calloc(f.bins, sizeof *f.ripple);
     f.shells = calloc(f.shell_count, sizeof *f.shells);

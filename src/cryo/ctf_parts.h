@@ -9,11 +9,18 @@ static inline int64_t lam_spectrum_bins(const lam_spectrum *spectrum)
     return (spectrum->reach[0] + 1) * (2 * spectrum->reach[1] + 1);
 }
 
-/* The highest frequency that a fit may use. */
+/* The highest frequency that a fit may use. By default it stops short of the ring of water, beyond which
+ * small errors of the pixel size and of Cs would go into the defocus. */
 static inline double lam_ctf_highest(const lam_ctf_params *params)
 {
     const double *range = params->resolution_range;
-    return 1 / (isnan(range[0]) ? 3 : fmin(range[0], range[1]));
+    return 1 / (isnan(range[0]) ? 4 : fmin(range[0], range[1]));
+}
+
+/* The highest at which a fit is checked and shown. */
+static inline double lam_ctf_farthest(const lam_ctf_params *params)
+{
+    return fmax(lam_ctf_highest(params), 1 / 2.8);
 }
 
 /* ---- ctf_flatten.c ---- */
@@ -27,9 +34,9 @@ typedef struct lam_ring_sample {
 
 typedef struct lam_flat {
     lam_ring_sample *samples; /* release them with free() */
-    int64_t count;
-    double low, high; /* the frequencies that they span */
-    double window;    /* in angstroms */
+    int64_t fitted, count;    /* the first are to be fitted, and the others only to be checked */
+    double low, high, edge;   /* the frequencies at which the first start and end, and the others end */
+    double window;            /* in angstroms */
 
     /* Neighbouring bins share their noise. This is the factor by which that raises the variance of rings
      * that come from pixels 0 to `window` apart. */
@@ -56,7 +63,6 @@ typedef struct lam_verdict {
     double evidence;     /* in standard deviations of noise */
     double significance; /* the same, with a limit to what one ring can add */
     double score;
-    double limit; /* the frequency to which the rings hold */
 } lam_verdict;
 
 typedef struct lam_rings lam_rings;
@@ -66,5 +72,8 @@ lam_rings *lam_rings_create(const lam_flat *flat);
 
 /* Improves the terms by at most `steps` steps, and judges the outcome. */
 lam_verdict lam_rings_fit(lam_rings *rings, lam_ctf_terms terms, bool fits_phase, int steps);
+
+/* The frequency to which the rings follow the terms, among all samples. */
+double lam_rings_limit(lam_rings *rings, lam_ctf_terms terms);
 
 #endif

@@ -46,14 +46,14 @@ static float value_of(mean m)
  * profile follows the fit's ellipses. */
 static int gather(painter *p)
 {
-    const int side = (int)fmin(SIDE, 2 * p->flat.high * p->flat.window);
+    const int side = (int)fmin(SIDE, 2 * p->flat.edge * p->flat.window);
     const lam_ctf_terms shape = {p->terms.defocus, {p->terms.astigmatism[0], p->terms.astigmatism[1]}};
     for (const lam_ring_sample *s = p->flat.samples; s < p->flat.samples + p->flat.count; s++) {
-        const double x = (1 - s->kx / p->flat.high) * side / 2, y = (1 + s->ky / p->flat.high) * side / 2;
+        const double x = (1 - s->kx / p->flat.edge) * side / 2, y = (1 + s->ky / p->flat.edge) * side / 2;
         for (int row = (int)y; row < lam_min((int)y + 2, side); row++)
             spread(p->plane[row], side, x, s->value, (float)(1 - fabs(y - row)));
         const double k = sqrtf(lam_ctf_phase(shape, s->kx, s->ky) / shape.defocus);
-        spread(p->profile, SIDE, k / p->flat.high * SIDE, s->value, 1);
+        spread(p->profile, SIDE, k / p->flat.edge * SIDE, s->value, 1);
     }
     return side;
 }
@@ -73,9 +73,9 @@ static void draw_plane(painter *p, int side)
 
     for (int y = 0; y < SIDE; y++)
         for (int x = 0; x < SIDE; x++) {
-            const double kx = (2 * (x + 0.5) / SIDE - 1) * p->flat.high,
-                         ky = (1 - 2 * (y + 0.5) / SIDE) * p->flat.high, k = sqrt(kx * kx + ky * ky);
-            if (k > p->flat.high || k < p->flat.low)
+            const double kx = (2 * (x + 0.5) / SIDE - 1) * p->flat.edge,
+                         ky = (1 - 2 * (y + 0.5) / SIDE) * p->flat.edge, k = sqrt(kx * kx + ky * ky);
+            if (k > p->flat.edge || k < p->flat.low)
                 continue;
             const int turned_x = x < SIDE / 2 ? x : SIDE - 1 - x, turned_y = x < SIDE / 2 ? y : SIDE - 1 - y;
             const float value =
@@ -116,7 +116,7 @@ static void draw_profiles(painter *p)
     for (int x = 0; x < SIDE; x++) {
         if (!(p->profile[x].count > 0))
             continue;
-        const double now[2] = {-0.65 * cosf(2 * lam_ctf_phase(round, (float)(p->flat.high * x / SIDE), 0)),
+        const double now[2] = {-0.65 * cosf(2 * lam_ctf_phase(round, (float)(p->flat.edge * x / SIDE), 0)),
                                levelled(p, x)};
         for (int curve = !p->fit; curve < 2; curve++) {
             draw_upright(p, x, last[curve], now[curve], curve ? ink : fit_ink);
@@ -124,7 +124,7 @@ static void draw_profiles(painter *p)
         }
     }
     if (p->fit)
-        draw_upright(p, (int)fmin(SIDE / (p->fit->resolution * p->flat.high), SIDE - 1), -1, 1, limit_ink);
+        draw_upright(p, (int)fmin(SIDE / (p->fit->resolution * p->flat.edge), SIDE - 1), -1, 1, limit_ink);
 }
 
 static void write_labels(painter *p)
@@ -132,7 +132,7 @@ static void write_labels(painter *p)
     char text[SIDE / LAM_LETTER_WIDTH];
     const int y = SIDE + PLOT + 2 * MARGIN;
     for (int quarter = 1; quarter <= 4; quarter++) {
-        const int width = LAM_LETTER_WIDTH * (int)lam_format(text, 8, "%.3g", 4 / (quarter * p->flat.high));
+        const int width = LAM_LETTER_WIDTH * (int)lam_format(text, 8, "%.3g", 4 / (quarter * p->flat.edge));
         lam_picture_print(&p->picture, (int)lam_min(quarter * SIDE / 4 - width / 2, SIDE - width), y, text,
                           ink);
     }

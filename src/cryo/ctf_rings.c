@@ -64,19 +64,19 @@ static double frequency_of(const lam_rings *r, int index)
 }
 
 /* Rings end where they are too fine for the window, and before spherical aberration turns the phase back. */
-static void fill_bins(lam_rings *r, double weakest_defocus)
+static void fill_bins(lam_rings *r, int64_t count, double weakest_defocus)
 {
     const lam_ctf_terms t = r->terms;
     const lam_flat *flat = r->flat;
     const double finest = 0.45 * M_PI * flat->window / t.defocus;
     const float most = (float)fmin(finest * finest, 0.4 * weakest_defocus / fabsf(t.aberration));
-    for (int64_t i = 0; i < flat->count; i++) {
+    for (int64_t i = 0; i < count; i++) {
         const float kx = flat->samples[i].kx, ky = flat->samples[i].ky;
         const float place = lam_ctf_phase(t, kx, ky) * (float)(PERIOD / M_PI) + PERIOD;
         r->places[i] = (uint16_t)(int32_t)(kx * kx + ky * ky < most ? lam_fmin(place, BINS) : BINS);
     }
     memset(r->bins, 0, sizeof r->bins);
-    for (int64_t i = 0; i < flat->count; i++) {
+    for (int64_t i = 0; i < count; i++) {
         if (r->places[i] == BINS)
             continue;
         bin *b = &r->bins[r->places[i]];
@@ -165,20 +165,20 @@ static lam_verdict judge(const lam_rings *r)
         count += one->count;
     }
     verdict.score = fmin(product / count, 1);
-    verdict.limit = fmin(frequency_of(r, r->holds), r->flat->high);
+
     return verdict;
 }
 
-static lam_verdict measure(lam_rings *r, lam_ctf_terms terms)
+static void measure(lam_rings *r, lam_ctf_terms terms, int64_t count)
 {
     const double weakest_defocus = terms.defocus - hypotf(terms.astigmatism[0], terms.astigmatism[1]);
     terms.offset -= (float)M_PI * floorf(terms.offset / (float)M_PI);
     r->terms = terms;
     r->first = r->end = r->holds = 0;
     if (!(weakest_defocus > 0))
-        return (lam_verdict){terms};
+        return;
 
-    fill_bins(r, weakest_defocus);
+    fill_bins(r, count, weakest_defocus);
     for (int i = 0; i < MOST_RINGS; i++) {
         r->rings[i] = fit_ring(r, i);
         if (r->rings[i].count) {
@@ -187,10 +187,15 @@ static lam_verdict measure(lam_rings *r, lam_ctf_terms terms)
         }
     }
     find_envelope(r);
-    return judge(r);
 }
 
-/* ---- Gauss-Newton ---- */
+double lam_rings_limit(lam_rings *rings, lam_ctf_terms terms)
+{
+    measure(rings, terms, rings->flat->count);
+    return fmin(frequency_of(rings, rings->holds), rings->flat->edge);
+}
+
+/* ---- Newton's method ---- */
 
 /* By elimination, which needs no pivoting for normal equations. The last column becomes the solution. */
 static bool solve(double system[TERMS][TERMS + 1], int unknowns)
@@ -207,13 +212,16 @@ static bool solve(double system[TERMS][TERMS + 1], int unknowns)
     return true;
 }
 
-/* Rings count by their envelope. Those that the terms miss have none yet, and join as the terms improve.
- * Returns how far the phase moved at the last good ring. */
-static double improve(const lam_rings *r, bool fits_phase, lam_ctf_terms *terms)
+/* What a sample of one bin adds to the equations. */
+typedef struct lever {
+    float mean, ripple;     /* the model */
+    float pull;             /* on the terms, for a unit over the model */
+    float stiffness, proof; /* the curvature that is expected, and that for a unit over the mean */
+} lever;
+
+/* Rings count by their envelope. Those that the terms miss have none yet, and join as the terms improve. */
+static void set_levers(const lam_rings *r, lever levers[BINS + 1])
 {
-    struct {
-        float model, pull, stiffness;
-    } by_bin[BINS + 1] = {0};
     const int end = (int)lam_min(r->end, r->holds + 4 + (r->holds - r->first) / 2);
     for (int i = r->first; i + 1 < end; i++) {
         const ring *a = &r->rings[i], *b = a + 1;
@@ -221,29 +229,49 @@ static double improve(const lam_rings *r, bool fits_phase, lam_ctf_terms *terms)
         for (int j = 0; j < HALF && a->count && b->count && sureness > 1; j++) {
             const int index = (i + 1) * HALF + j;
             const double part = (j + 0.5) / HALF, envelope = a->envelope + part * (b->envelope - a->envelope);
-            const double slope = envelope * r->slope[index % PERIOD];
+            const double ripple = envelope * r->wave[index % PERIOD],
+                         slope = envelope * r->slope[index % PERIOD];
             const double weight = (1 - 1 / (sureness * sureness)) / (a->noise + b->noise);
-            by_bin[index].model =
-                (float)(a->mean + part * (b->mean - a->mean) + envelope * r->wave[index % PERIOD]);
-            by_bin[index].pull = (float)(weight * slope);
-            by_bin[index].stiffness = (float)(weight * slope * slope);
+            levers[index] =
+                (lever){(float)(a->mean + part * (b->mean - a->mean)), (float)ripple, (float)(weight * slope),
+                        (float)(weight * slope * slope), (float)(4 * weight * ripple)};
         }
     }
-    double system[TERMS][TERMS + 1] = {0};
-    for (int64_t i = 0; i < r->flat->count; i++) {
-        const int place = r->places[i];
-        if (!by_bin[place].pull)
+}
+
+/* With a `trust` of 0 the curvature is as the envelope expects it, and always positive. With 1 it is what the
+ * samples show, which knows the directions that drift has wiped out. */
+static bool find_step(const lam_rings *r, const lever *levers, float trust, int unknowns,
+                      double system[TERMS][TERMS + 1])
+{
+    float curvature[TERMS][TERMS] = {0}, gradient[TERMS] = {0};
+    for (int64_t i = 0; i < r->flat->fitted; i++) {
+        const lever *l = &levers[r->places[i]];
+        if (!l->pull)
             continue;
         const lam_ring_sample s = r->flat->samples[i];
-        const double basis[TERMS] = {s.kx * s.kx + s.ky * s.ky, s.kx * s.kx - s.ky * s.ky, 2 * s.kx * s.ky,
-                                     1};
+        const float basis[TERMS] = {s.kx * s.kx + s.ky * s.ky, s.kx * s.kx - s.ky * s.ky, 2 * s.kx * s.ky, 1};
+        const float over = s.value - l->mean, bend = (1 - trust) * l->stiffness + trust * l->proof * over;
         for (int row = 0; row < TERMS; row++) {
+            gradient[row] += l->pull * (over - l->ripple) * basis[row];
             for (int column = 0; column < TERMS; column++)
-                system[row][column] += by_bin[place].stiffness * basis[row] * basis[column];
-            system[row][TERMS] += by_bin[place].pull * (s.value - by_bin[place].model) * basis[row];
+                curvature[row][column] += bend * basis[row] * basis[column];
         }
     }
-    if (!solve(system, fits_phase ? TERMS : TERMS - 1))
+    for (int row = 0; row < TERMS; row++)
+        for (int column = 0; column <= TERMS; column++)
+            system[row][column] = column < TERMS ? curvature[row][column] : gradient[row];
+    return solve(system, unknowns);
+}
+
+/* Returns how far the phase moved at the last good ring. */
+static double improve(const lam_rings *r, bool fits_phase, lam_ctf_terms *terms)
+{
+    lever levers[BINS + 1] = {0};
+    set_levers(r, levers);
+    double system[TERMS][TERMS + 1];
+    const int unknowns = fits_phase ? TERMS : TERMS - 1;
+    if (!find_step(r, levers, 0.85F, unknowns, system) && !find_step(r, levers, 0, unknowns, system))
         return 0;
     const double kk = pow(frequency_of(r, r->holds), 2), offset = fits_phase ? system[3][TERMS] : 0;
     const double moved = fmax(fabs(offset), fabs(system[0][TERMS] * kk + offset)) +
@@ -258,12 +286,12 @@ static double improve(const lam_rings *r, bool fits_phase, lam_ctf_terms *terms)
 
 lam_verdict lam_rings_fit(lam_rings *rings, lam_ctf_terms terms, bool fits_phase, int steps)
 {
-    lam_verdict verdict = measure(rings, terms);
+    measure(rings, terms, rings->flat->fitted);
     for (int step = 0; step < steps; step++) {
         const double moved = improve(rings, fits_phase, &terms);
-        verdict = measure(rings, terms);
+        measure(rings, terms, rings->flat->fitted);
         if (moved < 0.02)
             break;
     }
-    return verdict;
+    return judge(rings);
 }

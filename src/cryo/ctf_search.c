@@ -33,7 +33,7 @@ static void sum_sectors(searcher *s, const lam_flat *flat, const uint8_t *sector
 {
     memset(s->profiles, 0, sizeof s->profiles);
     const float scale = (float)(BINS / (top * top));
-    for (int64_t i = 0; i < flat->count; i++) {
+    for (int64_t i = 0; i < flat->fitted; i++) {
         const lam_ring_sample *sample = &flat->samples[i];
         const float bin = (sample->kx * sample->kx + sample->ky * sample->ky) * scale;
         if (bin < BINS)
@@ -111,12 +111,12 @@ static void search_band(const searcher *s, lam_ctf_terms known, float unit, lam_
 lam_status lam_ctf_search(const lam_flat *flat, lam_ctf_terms known, bool fits_phase,
                           lam_ctf_terms guesses[LAM_CTF_GUESSES], lam_error *err)
 {
-    searcher *s = malloc(sizeof *s + flat->count);
+    searcher *s = malloc(sizeof *s + flat->fitted);
     if (!s)
         return lam_fail_memory(err, "the search for rings");
     s->fits_phase = fits_phase;
     uint8_t *sectors = (uint8_t *)(s + 1);
-    for (int64_t i = 0; i < flat->count; i++) {
+    for (int64_t i = 0; i < flat->fitted; i++) {
         const double angle = atanf(flat->samples[i].ky / flat->samples[i].kx);
         sectors[i] = (uint8_t)lam_min((int)((angle / M_PI + 0.5) * SECTORS), SECTORS - 1);
     }

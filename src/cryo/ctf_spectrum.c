@@ -73,7 +73,7 @@ static layout lay_out(const lam_ctf_params *params, const lam_micrograph *image,
         l.count[axis] = 1 + lam_div_up(2 * (image->size[axis] - side), side);
         l.spectrum.step[axis] = 1 / ((double)side * image->pixel_angstrom[axis]);
         l.spectrum.reach[axis] =
-            (int64_t)fmin((double)(side - 1) / 2, ceil(lam_ctf_highest(params) / l.spectrum.step[axis]));
+            (int64_t)fmin((double)(side - 1) / 2, ceil(lam_ctf_farthest(params) / l.spectrum.step[axis]));
     }
     l.window_bytes = l.side[1] * lam_fft_bins(l.side[0]) * 2 * (int64_t)sizeof(float);
     l.sum_bytes = lam_spectrum_bins(&l.spectrum) * (int64_t)sizeof(float);

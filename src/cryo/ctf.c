@@ -61,17 +61,17 @@ static int by_merit(const void *a, const void *b)
     return (merit(a) < merit(b)) - (merit(a) > merit(b));
 }
 
-static lam_status rank(const lam_ctf_params *params, const lam_flat *flat, lam_rings *rings,
+static lam_status rank(const lam_ctf_params *params, const lam_flat *flat, lam_thon *rings,
                        lam_verdict verdicts[LAM_CTF_GUESSES], lam_error *err)
 {
     lam_ctf_terms guesses[LAM_CTF_GUESSES];
     const lam_ctf_terms known = lam_ctf_terms_of(&params->optics, (lam_defocus){0});
     LAM_TRY(lam_ctf_search(flat, known, params->fits_phase, guesses, err));
     for (int i = 0; i < LAM_CTF_GUESSES; i++)
-        verdicts[i] = lam_rings_fit(rings, guesses[i], params->fits_phase, 0);
+        verdicts[i] = lam_thon_fit(rings, guesses[i], params->fits_phase, 0);
     qsort(verdicts, LAM_CTF_GUESSES, sizeof *verdicts, by_merit);
     for (int i = 0; i < FINALISTS; i++)
-        verdicts[i] = lam_rings_fit(rings, verdicts[i].terms, params->fits_phase, MOST_STEPS);
+        verdicts[i] = lam_thon_fit(rings, verdicts[i].terms, params->fits_phase, MOST_STEPS);
     qsort(verdicts, LAM_CTF_GUESSES, sizeof *verdicts, by_merit);
     return LAM_OK;
 }
@@ -88,16 +88,16 @@ static bool has_rival(const lam_verdict verdicts[LAM_CTF_GUESSES])
 }
 
 /* Without its shift, a phase plate's rings can still be matched in part, by a wrong defocus. */
-static bool lacks_phase(const lam_ctf_params *params, lam_rings *rings, const lam_verdict *best)
+static bool lacks_phase(const lam_ctf_params *params, lam_thon *rings, const lam_verdict *best)
 {
     if (params->fits_phase)
         return false;
-    const lam_verdict freed = lam_rings_fit(rings, best->terms, true, MOST_STEPS);
+    const lam_verdict freed = lam_thon_fit(rings, best->terms, true, MOST_STEPS);
     const double shift = remainder(freed.terms.offset - best->terms.offset, M_PI);
     return fabs(shift) > M_PI / 6 && freed.evidence > hypot(1.1 * best->evidence, 4);
 }
 
-static lam_status find(const lam_ctf_params *params, const lam_flat *flat, lam_rings *rings, lam_ctf_fit *out,
+static lam_status find(const lam_ctf_params *params, const lam_flat *flat, lam_thon *rings, lam_ctf_fit *out,
                        lam_error *err)
 {
     lam_verdict verdicts[LAM_CTF_GUESSES];
@@ -127,7 +127,7 @@ static lam_status find(const lam_ctf_params *params, const lam_flat *flat, lam_r
             "the defocus, about %.0f A, lies outside the search limits of %.0f to %.0f A; check the "
             "pixel size and the voltage, or widen --defocus-range",
             lam_round_digits(mean, 2), range[0], range[1]);
-    *out = (lam_ctf_fit){focus, best.score, 1 / lam_rings_limit(rings, best.terms),
+    *out = (lam_ctf_fit){focus, best.score, 1 / lam_thon_limit(rings, best.terms),
                          best.significance / LEAST_SIGNIFICANCE};
     return LAM_OK;
 }
@@ -138,7 +138,7 @@ lam_status lam_ctf_find(const lam_ctf_params *params, const lam_spectrum *spectr
     *out = (lam_ctf_fit){0};
     lam_flat flat;
     LAM_TRY(lam_ctf_flatten(params, spectrum, &flat, err));
-    lam_rings *rings = lam_rings_create(&flat);
+    lam_thon *rings = lam_thon_create(&flat);
     const lam_status status =
         rings ? find(params, &flat, rings, out, err) : lam_fail_memory(err, "the rings");
     free(rings);

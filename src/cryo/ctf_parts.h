@@ -65,15 +65,15 @@ typedef struct lam_verdict {
     double score;
 } lam_verdict;
 
-typedef struct lam_rings lam_rings;
+typedef struct lam_thon lam_thon;
 
 /* NULL when out of memory; release it with free(). `flat` must outlive it. */
-lam_rings *lam_rings_create(const lam_flat *flat);
+lam_thon *lam_thon_create(const lam_flat *flat);
 
 /* Improves the terms by at most `steps` steps, and judges the outcome. */
-lam_verdict lam_rings_fit(lam_rings *rings, lam_ctf_terms terms, bool fits_phase, int steps);
+lam_verdict lam_thon_fit(lam_thon *rings, lam_ctf_terms terms, bool fits_phase, int steps);
 
 /* The frequency to which the rings follow the terms, among all samples. */
-double lam_rings_limit(lam_rings *rings, lam_ctf_terms terms);
+double lam_thon_limit(lam_thon *rings, lam_ctf_terms terms);
 
 #endif

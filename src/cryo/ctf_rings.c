@@ -31,7 +31,7 @@ typedef struct ring {
     double envelope, sureness;  /* the contrast with that of its neighbours, also in standard deviations */
 } ring;
 
-struct lam_rings {
+struct lam_thon {
     const lam_flat *flat;
     lam_ctf_terms terms;
     int first, end, holds;              /* the rings that exist, and the end of those that are borne out */
@@ -41,9 +41,9 @@ struct lam_rings {
     uint16_t places[]; /* each sample's bin */
 };
 
-lam_rings *lam_rings_create(const lam_flat *flat)
+lam_thon *lam_thon_create(const lam_flat *flat)
 {
-    lam_rings *r = malloc(sizeof *r + flat->count * sizeof *r->places);
+    lam_thon *r = malloc(sizeof *r + flat->count * sizeof *r->places);
     if (!r)
         return NULL;
     r->flat = flat;
@@ -55,7 +55,7 @@ lam_rings *lam_rings_create(const lam_flat *flat)
 }
 
 /* Bin 0 starts at a phase of -pi, so that the first ring is whole. */
-static double frequency_of(const lam_rings *r, int index)
+static double frequency_of(const lam_thon *r, int index)
 {
     const lam_ctf_terms *t = &r->terms;
     const double phase = fmax(M_PI * (index - 1) / 2 - t->offset, 0);
@@ -64,7 +64,7 @@ static double frequency_of(const lam_rings *r, int index)
 }
 
 /* Rings end where they are too fine for the window, and before spherical aberration turns the phase back. */
-static void fill_bins(lam_rings *r, int64_t count, double weakest_defocus)
+static void fill_bins(lam_thon *r, int64_t count, double weakest_defocus)
 {
     const lam_ctf_terms t = r->terms;
     const lam_flat *flat = r->flat;
@@ -85,7 +85,7 @@ static void fill_bins(lam_rings *r, int64_t count, double weakest_defocus)
     }
 }
 
-static ring fit_ring(const lam_rings *r, int index)
+static ring fit_ring(const lam_thon *r, int index)
 {
     /* Sums of products of the bins' means y, their places x and the wave w, weighted by the counts. */
     double n = 0, x = 0, w = 0, y = 0, xx = 0, xw = 0, xy = 0, ww = 0, wy = 0, yy = 0, squares = 0;
@@ -122,7 +122,7 @@ static double deviations(const ring *one)
 }
 
 /* Rings overlap by half, so the variance of a sum over them is twice the sum of theirs. */
-static void find_envelope(lam_rings *r)
+static void find_envelope(lam_thon *r)
 {
     double lead = 0, best_lead = 0;
     r->holds = r->first;
@@ -142,7 +142,7 @@ static void find_envelope(lam_rings *r)
     }
 }
 
-static lam_verdict judge(const lam_rings *r)
+static lam_verdict judge(const lam_thon *r)
 {
     lam_verdict verdict = {r->terms};
 
@@ -169,7 +169,7 @@ static lam_verdict judge(const lam_rings *r)
     return verdict;
 }
 
-static void measure(lam_rings *r, lam_ctf_terms terms, int64_t count)
+static void measure(lam_thon *r, lam_ctf_terms terms, int64_t count)
 {
     const double weakest_defocus = terms.defocus - hypotf(terms.astigmatism[0], terms.astigmatism[1]);
     terms.offset -= (float)M_PI * floorf(terms.offset / (float)M_PI);
@@ -189,7 +189,7 @@ static void measure(lam_rings *r, lam_ctf_terms terms, int64_t count)
     find_envelope(r);
 }
 
-double lam_rings_limit(lam_rings *rings, lam_ctf_terms terms)
+double lam_thon_limit(lam_thon *rings, lam_ctf_terms terms)
 {
     measure(rings, terms, rings->flat->count);
     return fmin(frequency_of(rings, rings->holds), rings->flat->edge);
@@ -220,7 +220,7 @@ typedef struct lever {
 } lever;
 
 /* Rings count by their envelope. Those that the terms miss have none yet, and join as the terms improve. */
-static void set_levers(const lam_rings *r, lever levers[BINS + 1])
+static void set_levers(const lam_thon *r, lever levers[BINS + 1])
 {
     const int end = (int)lam_min(r->end, r->holds + 4 + (r->holds - r->first) / 2);
     for (int i = r->first; i + 1 < end; i++) {
@@ -241,7 +241,7 @@ static void set_levers(const lam_rings *r, lever levers[BINS + 1])
 
 /* With a `trust` of 0 the curvature is as the envelope expects it, and always positive. With 1 it is what the
  * samples show, which knows the directions that drift has wiped out. */
-static bool find_step(const lam_rings *r, const lever *levers, float trust, int unknowns,
+static bool find_step(const lam_thon *r, const lever *levers, float trust, int unknowns,
                       double system[TERMS][TERMS + 1])
 {
     float curvature[TERMS][TERMS] = {0}, gradient[TERMS] = {0};
@@ -265,7 +265,7 @@ static bool find_step(const lam_rings *r, const lever *levers, float trust, int 
 }
 
 /* Returns how far the phase moved at the last good ring. */
-static double improve(const lam_rings *r, bool fits_phase, lam_ctf_terms *terms)
+static double improve(const lam_thon *r, bool fits_phase, lam_ctf_terms *terms)
 {
     lever levers[BINS + 1] = {0};
     set_levers(r, levers);
@@ -284,7 +284,7 @@ static double improve(const lam_rings *r, bool fits_phase, lam_ctf_terms *terms)
     return moved;
 }
 
-lam_verdict lam_rings_fit(lam_rings *rings, lam_ctf_terms terms, bool fits_phase, int steps)
+lam_verdict lam_thon_fit(lam_thon *rings, lam_ctf_terms terms, bool fits_phase, int steps)
 {
     measure(rings, terms, rings->flat->fitted);
     for (int step = 0; step < steps; step++) {

@@ -5,11 +5,6 @@
 
 #include "core/exact.h"
 
-#ifndef LAM_LOCAL /* on the host */
-#define LAM_LOCAL
-#define LAM_GLOBAL
-#endif
-
 #define HUFFMAN_LONGEST 11
 #define HUFFMAN_LISTED 64 /* up to this many weights, a plain list of them is the shorter form */
 

@@ -2,6 +2,8 @@
 #ifndef LAM_CORE_ERROR_H
 #define LAM_CORE_ERROR_H
 
+#include <stdatomic.h>
+
 #include "core/text.h"
 #include "lamella/lamella.h"
 
@@ -22,6 +24,12 @@ void lam_error_set(lam_error *err, lam_status status, const char *format, ...) L
 
 /* Puts "CONTEXT: " before the message. */
 void lam_error_prefix(lam_error *err, const char *format, ...) LAM_PRINTF(2, 3);
+
+/* LAM_ERR_CANCELLED once `stop`, which may be NULL, is set. */
+static inline lam_status lam_check_stop(const atomic_bool *stop, lam_error *err)
+{
+    return stop && atomic_load(stop) ? lam_fail(err, LAM_ERR_CANCELLED, "cancelled") : LAM_OK;
+}
 
 /* Where lines go that a person should see although nothing failed. */
 typedef struct lam_notices {

@@ -16,6 +16,8 @@ typedef uint uint32_t;
 typedef long int64_t;
 typedef ulong uint64_t;
 #define LAM_INLINE static inline __attribute__((always_inline))
+#define LAM_GLOBAL __global
+#define LAM_LOCAL __local
 #define lam_fma fma
 #define lam_fmin fmin
 #define lam_fmax fmax
@@ -64,6 +66,19 @@ LAM_INLINE float lam_bits_float(uint32_t bits)
     __builtin_memcpy(&value, &bits, sizeof value);
     return value;
 }
+#endif
+
+/* Where a pointer leads, to device or to shared memory, matters to OpenCL alone. */
+#ifndef LAM_GLOBAL
+#define LAM_GLOBAL
+#define LAM_LOCAL
+#endif
+
+/* Before a loop that a GPU should not unroll, to save registers or code. */
+#if defined(__OPENCL_VERSION__) || defined(__CUDACC__)
+#define LAM_ROLLED _Pragma("unroll 1")
+#else
+#define LAM_ROLLED
 #endif
 
 LAM_INLINE bool lam_is_finite(float value)

@@ -20,8 +20,7 @@ static lam_status load_band(void *context, int64_t index, int lane, lam_error *e
 {
     const loader *l = context;
     const lam_motion *m = l->m;
-    if (m->deadline.stop && atomic_load(m->deadline.stop))
-        return lam_fail(err, LAM_ERR_CANCELLED, "cancelled");
+    LAM_TRY(lam_check_stop(m->deadline.stop, err));
 
     const int64_t height = m->shape.frame.height, row_bytes = m->shape.stored_bytes / height;
     const int64_t frame = index / l->bands, top = index % l->bands * m->chunk_rows,

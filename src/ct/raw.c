@@ -16,8 +16,7 @@ static lam_status average(const lam_raw *raw, const lam_scan_group *groups, int6
     *field = (lam_field){.constant = groups->constant, .view = (double)groups->position - 0.5};
     if (count == 1 && !groups->frames)
         return LAM_OK;
-    if (atomic_load(raw->scene->stop))
-        return lam_fail(err, LAM_ERR_CANCELLED, "cancelled");
+    LAM_TRY(lam_check_stop(raw->scene->stop, err));
     float *image = malloc(raw->scan->columns * raw->scan->rows * sizeof *image);
     field->image = image;
     return image ? lam_scan_average(raw->scan, groups, count, raw->team, image, err)
@@ -77,8 +76,7 @@ static lam_status read_line(const sampling *s, int64_t view, int64_t row, int la
 {
     const lam_scan *scan = s->raw->scan;
     const lam_normalize_params *fields = &s->raw->fields;
-    if (atomic_load(s->raw->scene->stop))
-        return lam_fail(err, LAM_ERR_CANCELLED, "cancelled");
+    LAM_TRY(lam_check_stop(s->raw->scene->stop, err));
     const lam_field *flat = fields->flats;
     for (int i = 1; i < fields->flat_count; i++)
         if (fabs(fields->flats[i].view - (double)view) < fabs(flat->view - (double)view))

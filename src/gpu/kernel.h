@@ -23,8 +23,6 @@
 
 #if defined(__OPENCL_VERSION__)
 
-#define LAM_GLOBAL __global
-#define LAM_LOCAL __local
 #define LAM_ENTRY(threads) __kernel __attribute__((reqd_work_group_size(threads, 1, 1))) void
 #define LAM_SPAN_PARAMS                                                                             \
     __global char *span0, ulong offset0, __global char *span1, ulong offset1, __global char *span2, \
@@ -59,8 +57,6 @@
 
 #else
 
-#define LAM_GLOBAL
-#define LAM_LOCAL
 #define LAM_ENTRY(threads) extern "C" __global__ void __launch_bounds__(threads)
 #define LAM_SPAN_PARAMS char *span0, char *span1, char *span2, char *span3
 #define LAM_SPAN(type, index) ((type *)span##index)

@@ -218,8 +218,7 @@ static lam_status wait_for(lam_event *event, lam_deadline deadline, lam_pace *pa
         LAM_TRY(look_at(event, can_block ? fmin(left, slice_seconds) : 0, &passed, err));
         if (passed)
             return LAM_OK;
-        if (deadline.stop && atomic_load(deadline.stop))
-            return lam_fail(err, LAM_ERR_CANCELLED, "cancelled");
+        LAM_TRY(lam_check_stop(deadline.stop, err));
         if (!(left > 0))
             return miss_deadline(event->device, deadline.seconds, err);
         if (can_block)

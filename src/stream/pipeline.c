@@ -118,8 +118,7 @@ static lam_status take_unit(pipeline *p, stride *s, lam_error *err)
         lam_box box = lam_tiling_unit(tiling, p->chain, index);
         for (const int64_t end = box.lo[LAM_Z] + planes_held(p, box); box.lo[LAM_Z] < end; box.lo[LAM_Z]++) {
             const lam_box plane = lam_box_with(box, LAM_Z, box.lo[LAM_Z], box.lo[LAM_Z] + 1);
-            if (atomic_load(p->deadline.stop))
-                return lam_fail(err, LAM_ERR_CANCELLED, "cancelled");
+            LAM_TRY(lam_check_stop(p->deadline.stop, err));
             LAM_TRY(lam_sink_adopt(p->shared->sink, sink_box(p, plane), err));
             atomic_fetch_add(&p->run->resumed_voxels, lam_box_voxels(plane));
             count_progress(p, share_of(p, plane));

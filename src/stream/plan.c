@@ -62,8 +62,7 @@ static lam_status open_sweep(lam_sweep *sweep, const planner *p, leg l, int inde
                                    .swaps_output = is_last && goal->swaps_output,
                                    .keep_bits = is_last ? goal->keep_bits : 0,
                                    .pyramid = is_last ? goal->pyramid : NULL}};
-    if (p->budget->stop && atomic_load(p->budget->stop))
-        return lam_fail(err, LAM_ERR_CANCELLED, "cancelled");
+    LAM_TRY(lam_check_stop(p->budget->stop, err));
 
     lam_chain *chain = &sweep->chain;
     for (int i = 0; i < chain->count; i++)

@@ -85,8 +85,7 @@ typedef struct surveyor {
 static lam_status survey_chunk(void *context, int64_t index, int lane, lam_error *err)
 {
     surveyor *s = context;
-    if (atomic_load(s->params->stop))
-        return lam_fail(err, LAM_ERR_CANCELLED, "cancelled");
+    LAM_TRY(lam_check_stop(s->params->stop, err));
 
     const lam_box box = lam_chunk_box(&s->chunks, index);
     float *voxels = s->buffers + s->room * 2 * lane;

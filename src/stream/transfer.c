@@ -91,8 +91,7 @@ static lam_status move_out(const mover *m, int64_t index, lam_track track, lam_e
 static lam_status move_chunk(void *context, int64_t index, int lane, lam_error *err)
 {
     const mover *m = context;
-    if (m->transfer->deadline.stop && atomic_load(m->transfer->deadline.stop))
-        return lam_fail(err, LAM_ERR_CANCELLED, "cancelled");
+    LAM_TRY(lam_check_stop(m->transfer->deadline.stop, err));
 
     lam_track track = m->transfer->track;
     track.lane = lane;

@@ -55,8 +55,7 @@ static lam_status run_step(void *context, int64_t index, int lane, lam_error *er
     void *const *pair = context;
     const struct cpu_queue *queue = pair[0];
     const cpu_work *work = pair[1];
-    if (atomic_load(&queue->is_stopping))
-        return lam_fail(err, LAM_ERR_CANCELLED, "cancelled");
+    LAM_TRY(lam_check_stop(&queue->is_stopping, err));
     work->step(work, index, lane);
     return LAM_OK;
 }

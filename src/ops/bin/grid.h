@@ -4,17 +4,6 @@
 
 #include "gpu/view.h"
 
-#ifndef LAM_GLOBAL
-#define LAM_GLOBAL /* on the host */
-#endif
-
-/* Before a loop that is seldom run, and should take few registers. */
-#if defined(__CUDACC__)
-#define BIN_ROLLED _Pragma("unroll 1")
-#else
-#define BIN_ROLLED
-#endif
-
 /* A GPU block is rows of lanes, and the lanes of a row run along memory. */
 #define BIN_LANES 32
 #define BIN_ROWS 8

@@ -70,7 +70,7 @@ LAM_INLINE mean_sum mean_sum_block(const mean_params *p, LAM_GLOBAL const float 
         for (int32_t j = 0; j < p->fy; j++) {
             LAM_GLOBAL const float *row =
                 from + bin_line(view, 2, x * p->fx, y * p->fy + j, 0) + bin_along(p->from_z, z * p->fz + k);
-            BIN_ROLLED
+            LAM_ROLLED
             for (int32_t i = 0; i < p->fx; i++) {
                 const float low = view.channels > 1 ? row[i + lam_view_plane(view)] : 0.0F;
                 sum = mean_settle(mean_merge(sum, row[i] * scale, low * scale));

@@ -4,10 +4,6 @@
 
 #include "codec/voxel_math.h"
 
-#ifndef LAM_GLOBAL
-#define LAM_GLOBAL
-#endif
-
 #define SPECTRUM_THREADS 128
 
 /* Spans: pixels in their stored type, a window that is transformed in place, and the sums of its power. */

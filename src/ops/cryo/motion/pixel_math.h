@@ -31,11 +31,11 @@ MOTION_TERM(add, motion_frame_params)
 LAM_INLINE float motion_mended(const motion_frame_params *p, LAM_GLOBAL const float *frame,
                                LAM_GLOBAL const float *gain, int32_t x, int32_t y)
 {
-    MOTION_ROLLED
+    LAM_ROLLED
     for (int32_t reach = 1; reach <= 3; reach++) {
         float sum = 0.0F, count = 0.0F;
         for (int32_t v = y - reach; v <= y + reach; v++) {
-            MOTION_ROLLED
+            LAM_ROLLED
             for (int32_t u = x - reach; u <= x + reach; u++) {
                 const int64_t index = (int64_t)v * p->grid.width + u;
                 if (u < 0 || v < 0 || u >= p->grid.width || v >= p->grid.height || gain[index] <= 0.0F)

@@ -6,13 +6,6 @@
 
 #include "core/exact.h"
 
-#ifdef LAM_KERNEL
-#define MOTION_ROLLED _Pragma("unroll 1") /* so that a rare path takes no registers from the usual one */
-#else
-#define MOTION_ROLLED
-#define LAM_GLOBAL
-#endif
-
 #define MOTION_THREADS 128
 #define MOTION_MOST_SUMS 6
 

@@ -91,19 +91,19 @@ LAM_INLINE bool fits_stage(back_shadow shadow)
 LAM_INLINE void fetch(LAM_LOCAL float4 *stage, const back_pass *p, LAM_GLOBAL const float *input,
                       int32_t view, back_shadow shadow)
 {
-    BACK_ROLLED
+    LAM_ROLLED
     for (int32_t c = SELF % 16; 4 * c < shadow.width; c += 16) {
         const int32_t column = shadow.column + 4 * c, left = column < 0 ? 0 : p->in.x1 - column;
         const int32_t first = shadow.row + (int32_t)(SELF / 16), end = shadow.row + shadow.height;
         LAM_LOCAL float4 *to = stage + SELF / 16 * (BACK_PITCH / 4) + c;
         if (left > 0 && left < 4) { /* the window's padding may hold anything */
-            BACK_ROLLED
+            LAM_ROLLED
             for (int32_t row = first; row < end; row += THREADS / 16, to += THREADS / 16 * (BACK_PITCH / 4))
                 *to = lam_float4(back_pixel(p, input, view, column, row),
                                  back_pixel(p, input, view, column + 1, row),
                                  back_pixel(p, input, view, column + 2, row), 0.0F);
         } else {
-            BACK_ROLLED
+            LAM_ROLLED
             for (int32_t row = first; row < end; row += THREADS / 16, to += THREADS / 16 * (BACK_PITCH / 4))
                 lam_async_copy(to,
                                (LAM_GLOBAL const float4 *)(input + column + back_row_offset(p, view, row)),
@@ -175,7 +175,7 @@ BACK_KERNEL(BACK_NAME)
         if (view >= 0) {
             const back_shadow shadow = shadows[view & (2 * BACK_BATCH - 1)];
             if (!fits_stage(shadow)) {
-                BACK_ROLLED
+                LAM_ROLLED
                 for (int k = 0; k < DEPTH; k++)
                     LAM_UNROLLED (n, PILLARS)
                         push(sums[n],

@@ -7,13 +7,6 @@
 
 #include "gpu/view.h"
 
-#if defined(LAM_GPU_KERNEL_H) /* which GPU code includes first */
-#define BACK_ROLLED _Pragma("unroll 1")
-#else
-#define BACK_ROLLED
-#define LAM_GLOBAL
-#endif
-
 enum {
     BACK_INPUT,
     BACK_MATRICES,
@@ -185,7 +178,7 @@ LAM_INLINE back_shadow back_cast(const back_pass *p, back_matrix m, back_place t
     back_shadow shadow = {m, column + (p->in.x1 >> 1), row + (p->rows >> 1), 1 << 30, 1 << 30};
 
     float left = 0x1p25F, right = -0x1p25F, bottom = 0x1p25F, top = -0x1p25F;
-    BACK_ROLLED
+    LAM_ROLLED
     for (int corner = 0; corner < 8; corner++) {
         const float i = corner & 1 ? (float)(p->tile.x - 1) : 0.0F,
                     j = corner & 2 ? (float)(p->tile.y - 1) : 0.0F,

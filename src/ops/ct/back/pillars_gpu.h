@@ -12,7 +12,7 @@
 /* OpenCL on a CPU has no registers for the sums anyway, and would take long to compile them unrolled. */
 #if defined(__OPENCL_VERSION__) && (defined(__x86_64__) || defined(__aarch64__))
 #undef LAM_UNROLL
-#define LAM_UNROLL BACK_ROLLED
+#define LAM_UNROLL LAM_ROLLED
 #endif
 
 /* As LAM_KERNEL, but leaves registers for the shape's number of blocks. */
@@ -39,7 +39,7 @@ LAM_INLINE void start_sums(float sums[PILLARS][DEPTH], const back_pass *p, LAM_G
     LAM_UNROLLED (n, PILLARS)
         LAM_UNROLLED (k, DEPTH)
             sums[n][k] = 0.0F;
-    BACK_ROLLED
+    LAM_ROLLED
     for (int k = 0; p->resumes && k < DEPTH; k++)
         LAM_UNROLLED (n, PILLARS)
             push(sums[n], back_first_sum(p, earlier, tile.x + PILLAR_X(n), tile.y + PILLAR_Y(n), tile.z + k));
@@ -48,7 +48,7 @@ LAM_INLINE void start_sums(float sums[PILLARS][DEPTH], const back_pass *p, LAM_G
 LAM_INLINE void store_sums(float sums[PILLARS][DEPTH], const back_pass *p, LAM_GLOBAL float *output,
                            back_place tile)
 {
-    BACK_ROLLED
+    LAM_ROLLED
     for (int k = 0; k < DEPTH; k++)
         LAM_UNROLLED (n, PILLARS) {
             back_store(p, output, tile.x + PILLAR_X(n), tile.y + PILLAR_Y(n), tile.z + k, sums[n][0]);

@@ -13,7 +13,6 @@
 #else
 #define PREP_LANES 32
 #define PREP_EACH_LANE(lane) _Pragma("omp simd") for (int lane = 0; lane < PREP_LANES; lane++)
-#define LAM_GLOBAL
 #define LAM_UNROLLED(index, count) _Pragma("GCC unroll 1") for (int index = 0; index < (count); index++)
 #endif
 

@@ -38,8 +38,6 @@ LAM_INLINE float ray_inverse(float x)
 #define RAY_KERNEL(name, blocks, params) LAM_KERNEL(name, RAY_THREADS, params)
 #endif
 
-#define RAY_ROLLED _Pragma("unroll 1")
-
 /* The spans of a kernel that sums. */
 #define PACKED LAM_SPAN(const float, 0)
 #define VIEWS LAM_SPAN(const ray_view, 1)

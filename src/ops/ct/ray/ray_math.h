@@ -7,8 +7,7 @@
 
 #include "gpu/view.h"
 
-#ifndef LAM_GLOBAL /* on the host; ray_gpu.h has a GPU's, and says what they mean */
-#define LAM_GLOBAL
+#ifndef LAM_KERNEL /* on the host; ray_gpu.h has a GPU's, and says what they mean */
 #define ray_abs __builtin_fabsf
 #define ray_floor __builtin_floorf
 #define ray_sqrt __builtin_sqrtf

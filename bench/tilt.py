@@ -42,7 +42,15 @@ def tomogram(b: Bench) -> None:
     n = 4 * b.size[0]
     thickness = 300 * n // 4096
     series, out = b.folder / "series.mrc", b.folder / "tomogram.mrc"
-    options = [*write_series(b.folder, n), "--dose", 3, "--dose-order", "symmetric", "--backend", b.backends[0]]
+    options = [
+        *write_series(b.folder, n),
+        "--dose",
+        3,
+        "--dose-order",
+        "symmetric",
+        "--backend",
+        b.backends[0],
+    ]
     options += ["--geometry", "tilt", "--thickness", thickness, "--voxel-size", 4 * PIXEL]
     cases: list[tuple[str, list[object], int]] = [
         (f"{n}^2 to {n // 4}^2 x {thickness}, file to file", [], 3),

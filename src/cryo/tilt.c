@@ -280,6 +280,13 @@ lam_status lam_tilt_prepare(lam_tilt *t, lam_op *step, const lam_tilt_setting *s
     return pose(t, geometry, err);
 }
 
+int64_t lam_tilt_widen(lam_geometry *geometry)
+{
+    const int64_t margin = lam_round_up(lam_div_up(geometry->volume[LAM_Y], 4), LAM_VIEW_ALIGN);
+    geometry->volume[LAM_X] += 2 * margin;
+    return margin;
+}
+
 void lam_tilt_release(lam_tilt *tilt)
 {
     lam_tilt_series_release(&tilt->series);

@@ -71,6 +71,10 @@ lam_status lam_tilt_open(lam_tilt *tilt, const lam_scene *scene, const char *pat
 lam_status lam_tilt_prepare(lam_tilt *tilt, lam_op *step, const lam_tilt_setting *setting,
                             lam_geometry *geometry, double *spacing, lam_error *err);
 
+/* The specimen goes on beside the tomogram, and a solver heaps what the rays meet there on the outermost
+ * voxels. This widens the volume, and gives the margin that is to be trimmed off again. */
+int64_t lam_tilt_widen(lam_geometry *geometry);
+
 void lam_tilt_release(lam_tilt *tilt);
 
 #endif

@@ -10,6 +10,7 @@
 #include "ct/raw.h"
 #include "ct/registry.h"
 #include "ct/solver.h"
+#include "ops/cryo/tilt/trim.h"
 
 #define ANGSTROM_PER_MM 1e7
 #define VIEWS_PER_SUBSET 20
@@ -379,7 +380,11 @@ static lam_status prepare_tilt(struct reconstruct *r, lam_error *err)
     rig->center = NAN;
     LAM_TRY(check_options(r, err));
     LAM_TRY(lam_tilt_prepare(&r->tilt, &r->op, &setting, &rig->geometry, &voxel, err));
+    const bool iterates = setting.has_volume && r->solving.method != LAM_METHOD_FBP;
+    const int64_t margin = iterates ? lam_tilt_widen(&rig->geometry) : 0;
     LAM_TRY(add_method(r, voxel, err));
+    if (margin)
+        LAM_TRY(lam_op_append(&r->op, lam_trim_create(margin), err));
     if (setting.has_volume)
         lam_rig_sign(rig, &r->op);
     return LAM_OK;

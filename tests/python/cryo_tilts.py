@@ -81,7 +81,9 @@ def write_aln(path, shape, angles, axis, shifts, first=1, darks=(), dark_sec=Non
     for i in darks:
         sec = i + first if dark_sec is None else dark_sec
         lines.append(f"# DarkFrame = {np.argsort(np.argsort(angles))[i]:5} {sec:4} {angles[i]:8.2f}")
-    lines.append("# SEC     ROT         GMAG       TX          TY      SMEAN     SFIT    SCALE     BASE     TILT")
+    lines.append(
+        "# SEC     ROT         GMAG       TX          TY      SMEAN     SFIT    SCALE     BASE     TILT"
+    )
     for row, i in enumerate(i for i in np.argsort(angles) if i not in darks):
         sec, (x, y) = (row if renumbers else i) + first, shifts[i]
         lines.append(f"{sec:5} {axis:9.4f} 1.00000 {x:9.3f} {y:9.3f} 1.00 1.00 1.00 0.00 {angles[i]:8.2f}")
@@ -93,7 +95,9 @@ def write_mdoc(path, angles, order, dose):
     text = "PixelSpacing = 5\n\n[T = Tilt axis angle = 0.0, binning = 1]\n"
     for z, (angle, before) in enumerate(zip(angles, order, strict=True)):
         day, minute = ("31-Dec-23  23", 50 + before) if before < 10 else ("01-Jan-24  00", before)
-        text += f"\n[ZValue = {z}]\nTiltAngle = {angle}\nExposureDose = {dose}\nDateTime = {day}:{minute}:07\n"
+        text += (
+            f"\n[ZValue = {z}]\nTiltAngle = {angle}\nExposureDose = {dose}\nDateTime = {day}:{minute}:07\n"
+        )
     path.write_text(text, newline="\r\n")
 
 

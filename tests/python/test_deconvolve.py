@@ -46,7 +46,9 @@ def test_a_volume_larger_than_the_budget(step):
     assert len(step.report["plan"]) > 1
 
 
-@pytest.mark.parametrize(("options", "words"), [("--defocus 30000", "--pixel-size"), ("--pixel-size 9", "--defocus")])
+@pytest.mark.parametrize(
+    ("options", "words"), [("--defocus 30000", "--pixel-size"), ("--pixel-size 9", "--defocus")]
+)
 def test_what_it_must_be_told(lamella, tmp_path, options, words):
     np.save(tmp_path / "in.npy", noise((4, 4, 4)))
     assert words in lamella.fails("deconvolve", "in.npy", "out.npy", *options.split(), status=2)

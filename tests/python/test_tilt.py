@@ -98,11 +98,18 @@ def test_aretomos_alignment_leaves_dark_frames_out(tilt, tmp_path, form, is_sort
     assert np.array_equal(tilt(np.delete(stack, darks, 0), "--aln a.aln --thickness 44"), volume)
 
 
-@pytest.mark.parametrize("method", ["sirt --iterations 15", "os-sart", "cgls --iterations 6", "fista-tv --iterations 8"])
+@pytest.mark.parametrize(
+    "method", ["sirt --iterations 25", "os-sart", "cgls --iterations 6", "fista-tv --iterations 8"]
+)
 def test_iterative_methods_ignore_a_large_mean(tilt, method):
     sim.write_xf("angles.xf", AXIS, SHIFTS)
     volume = tilt(raw_series() + 3000, f"--xf angles.xf --thickness 30 --voxel-size 7.5 --method {method}")
     assert_beads_at(volume, CHIRAL / 1.5, 0.3)
+
+
+def test_a_solver_heaps_nothing_in_the_corners(tilt):
+    volume = tilt(NOISE, "--angles angles.tlt --thickness 16 --method sirt --iterations 20")
+    assert volume[[0, -1]][..., [0, -1]].std() < 1.5 * volume[4:12, :, 10:30].std()
 
 
 def test_a_large_mean_leaves_no_edges(tilt):
@@ -290,4 +297,6 @@ def test_mistakes_are_refused(tilt, lamella, tmp_path, options, status, words):
     (tmp_path / "cut.aln").write_text("\n".join(lines[:22])[:-20])
     (tmp_path / "short.aln").write_text("\n".join(lines[:22]))
     options = options.replace("+", "--thickness 4 --angles angles.tlt").split()
-    assert words in lamella.fails("reconstruct", "in.npy", "o.mrc", "--geometry", "tilt", *options, status=status)
+    assert words in lamella.fails(
+        "reconstruct", "in.npy", "o.mrc", "--geometry", "tilt", *options, status=status
+    )

@@ -11,8 +11,7 @@
 
 #define LOBES 4 /* of the Lanczos filter */
 #define PHASES (1 << ALIGN_PHASE_BITS)
-#define FADE_PIXELS 16 /* of the output */
-#define PATCHES 8      /* round the border */
+#define PATCHES 8 /* round the border */
 #define WIDEST_PATCH 64
 #define CPU_TILE 32
 
@@ -152,7 +151,7 @@ static lam_box align_need(const lam_op *op, lam_box out)
     const struct align *a = (const struct align *)op;
     const int64_t last = lam_min(out.hi[LAM_Z], op->out.size[LAM_Z]) - 1;
     lam_box need = {{INT64_MAX, INT64_MAX, a->images[out.lo[LAM_Z]].section},
-                    {0, 0, a->images[last].section + 1}};
+                    {INT64_MIN, INT64_MIN, a->images[last].section + 1}};
     for (int64_t z = out.lo[LAM_Z]; z <= last; z++)
         for (int i = 0; i < 8; i++) {
             const int axis = i >> 2;
@@ -163,6 +162,10 @@ static lam_box align_need(const lam_op *op, lam_box out)
             need = lam_box_with(need, axis, lam_min(need.lo[axis], first),
                                 lam_max(need.hi[axis], first + a->taps));
         }
+    for (int axis = LAM_X; axis <= LAM_Y; axis++) { /* and what the edges mirror */
+        const int64_t lo = need.lo[axis], hi = lam_max(need.hi[axis], -lo);
+        need = lam_box_with(need, axis, lam_min(lo, 2 * op->in.size[axis] - hi), hi);
+    }
     return need;
 }
 
@@ -188,7 +191,7 @@ static lam_status align_run(const lam_op *op, const lam_call *call, lam_error *e
             .taps = a->taps,
             .level = (float)im->level,
             .gain = (float)a->params.gain,
-            .fade = (float)(1 / (FADE_PIXELS * a->width * PHASES)),
+            .fade = 1 / ((float)a->taps * PHASES),
         };
         LAM_TRY(lam_prep_launch(call, &kernel, &p, sizeof p, err));
     }

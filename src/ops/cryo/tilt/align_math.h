@@ -28,23 +28,29 @@ typedef struct align_params {
     align_axis axes[2];
     int32_t section, taps;
     float level, gain;
-    float fade; /* for each step of the phase beyond the edge */
+    float fade; /* for each step beyond the edge */
 } align_params;
 
 typedef struct align_spot {
     int32_t first, phase; /* of its taps */
-    float beyond;         /* how far it has been moved to lie within the image */
+    int32_t beyond; /* the edge, in steps of the phase; the image fades away over the length of the taps */
 } align_spot;
 
 LAM_INLINE align_spot align_locate(align_axis axis, int32_t taps, int32_t x, int32_t y)
 {
-    const int64_t place = (axis.origin + x * axis.across + y * axis.down) >> (ALIGN_BITS - ALIGN_PHASE_BITS);
-    const int64_t last = (axis.length - 1) << ALIGN_PHASE_BITS;
-    const int64_t within = place < 0 ? 0 : place > last ? last : place;
-    const align_spot spot = {(int32_t)(within >> ALIGN_PHASE_BITS) - taps / 2 + 1,
-                             (int32_t)(within & ((1 << ALIGN_PHASE_BITS) - 1)),
-                             prep_abs((float)(place - within))};
+    const int64_t last = (axis.length - 1) << ALIGN_PHASE_BITS, fade = (int64_t)taps << ALIGN_PHASE_BITS;
+    int64_t place = (axis.origin + x * axis.across + y * axis.down) >> (ALIGN_BITS - ALIGN_PHASE_BITS);
+    place = place < -fade ? -fade : place > last + fade ? last + fade : place;
+    const int64_t beyond = place < 0 ? -place : place > last ? place - last : 0;
+    const align_spot spot = {(int32_t)(place >> ALIGN_PHASE_BITS) - taps / 2 + 1,
+                             (int32_t)(place & ((1 << ALIGN_PHASE_BITS) - 1)), (int32_t)beyond};
     return spot;
+}
+
+/* Beyond its edges the image is mirrored, which unlike a repeated pixel draws no streaks of noise. */
+LAM_INLINE int32_t align_mirror(int32_t index, int32_t last)
+{
+    return prep_max(prep_min(prep_max(index, -1 - index), 2 * last + 1 - prep_max(index, -1 - index)), 0);
 }
 
 /* Adds a group of columns to the sums. Even and odd rows are kept apart, so that neither waits for the other.
@@ -56,14 +62,14 @@ LAM_INLINE void align_add_group(const align_params *p, LAM_GLOBAL const float *p
     const int32_t last_x = (int32_t)p->axes[0].length - 1, last_y = (int32_t)p->axes[1].length - 1;
     float even[ALIGN_LANES] = {0.0F}, odd[ALIGN_LANES] = {0.0F};
     for (int32_t j = 0; j < p->taps; j += 2) {
-        const int32_t y0 = is_inside ? y + j : prep_max(prep_min(y + j, last_y), 0);
-        const int32_t y1 = is_inside ? y + j + 1 : prep_max(prep_min(y + j + 1, last_y), 0);
+        const int32_t y0 = is_inside ? y + j : align_mirror(y + j, last_y);
+        const int32_t y1 = is_inside ? y + j + 1 : align_mirror(y + j + 1, last_y);
         LAM_GLOBAL const float *row0 = plane + (int64_t)(y0 - p->in.y0) * p->in.pitch;
         LAM_GLOBAL const float *row1 = plane + (int64_t)(y1 - p->in.y0) * p->in.pitch;
         ALIGN_EACH_LANE(lane)
         {
-            const int64_t column = is_inside ? (int64_t)(x - p->in.x0) + lane
-                                             : prep_max(prep_min(x + lane, last_x), 0) - p->in.x0;
+            const int64_t column =
+                is_inside ? (int64_t)(x - p->in.x0) + lane : align_mirror(x + lane, last_x) - p->in.x0;
             even[lane] = lam_fma(y_weights[j], row0[column], even[lane]);
             odd[lane] = lam_fma(y_weights[j + 1], row1[column], odd[lane]);
         }
@@ -77,9 +83,10 @@ LAM_INLINE float align_pixel(const align_params *p, LAM_GLOBAL const float *plan
                              LAM_GLOBAL const float *table, int32_t x, int32_t y)
 {
     const align_spot u = align_locate(p->axes[0], p->taps, x, y), v = align_locate(p->axes[1], p->taps, x, y);
-    const float near = 1.0F - lam_fmax(u.beyond, v.beyond) * p->fade;
-    if (near <= 0.0F)
+    const int32_t beyond = prep_max(u.beyond, v.beyond);
+    if (beyond == p->taps << ALIGN_PHASE_BITS)
         return 0.0F;
+    const float near = 1.0F - (float)beyond * p->fade;
 
     LAM_GLOBAL const float *x_weights = table + (int64_t)u.phase * p->taps;
     LAM_GLOBAL const float *y_weights = table + (int64_t)v.phase * p->taps;

@@ -170,6 +170,8 @@ lam_status lam_motion_inspect(lam_motion *m, int64_t *hot_pixels, lam_error *err
     if (sums[2] > 0)
         return lam_fail(err, LAM_ERR_DATA,
                         "%.0f of its pixels are not finite (NaN or infinity) in some frame", sums[2]);
+    if (sums[3] == 0)
+        return lam_fail(err, LAM_ERR_DATA, "it is blank: all of its pixels are alike");
     params.level = (float)(sums[1] / sums[0]);
 
     for (int round = 0; round < HOT_ROUNDS; round++) {
@@ -180,8 +182,7 @@ lam_status lam_motion_inspect(lam_motion *m, int64_t *hot_pixels, lam_error *err
         m->level = level / (double)s->frames;
         m->noise = noise / sqrt((double)s->frames);
         if (noise <= 1e-6 * fabs(level))
-            return lam_fail(err, LAM_ERR_DATA, "it is blank: %s pixel has the mean value %g",
-                            round ? "nearly every" : "every", m->level);
+            return lam_fail(err, LAM_ERR_DATA, "it is blank: nearly all of its pixels are alike");
 
         /* Where electrons are few, their counts have a longer tail than a Gaussian's. */
         params.level = (float)level;

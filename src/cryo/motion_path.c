@@ -103,7 +103,7 @@ static double to_top(const float *middle, int64_t step)
     return bend > 1 ? fmax(-0.5, fmin(0.5, (middle[step] - middle[-step]) / (2 * bend))) : 0;
 }
 
-/* Fills path->next, and says whether that touches the window's edge. */
+/* Into path->next. Says whether some frame has no peak there to speak of. */
 static bool find_likeliest(lam_motion_path *path, const float *maps, const double cell[2], float cost)
 {
     const int64_t *window = path->window, area = window[0] * window[1];
@@ -116,32 +116,52 @@ static bool find_likeliest(lam_motion_path *path, const float *maps, const doubl
             scores[i] += maps[frame * area + i];
     }
 
-    bool is_on_limit = false;
+    double lowest = INFINITY, mean = 0;
     int64_t at[2] = {window[0] / 2, window[1] / 2};
     for (int64_t frame = path->frames - 1; frame >= 0; frame--) {
         step_back(path->scores + frame * area, window, frame == path->frames - 1 ? cost / 64 : cost, at);
         const float *top = maps + frame * area + at[1] * window[0] + at[0];
+        lowest = fmin(lowest, *top);
+        mean += *top / (double)path->frames;
         for (int axis = 0; axis < 2; axis++) {
             const bool is_inside = at[axis] > 0 && at[axis] < window[axis] - 1;
             const int64_t from_middle = at[axis] - window[axis] / 2;
             path->next[frame][axis] =
                 -((double)from_middle + (is_inside ? to_top(top, axis ? window[0] : 1) : 0)) * cell[axis];
-            is_on_limit |= !is_inside;
         }
     }
-    return is_on_limit;
+    return lowest < mean / 4;
+}
+
+/* Whether the path would reach the window's edge by going on for so many of its own steps. */
+static bool nears_limit(const lam_motion_path *path, const double cell[2], double steps)
+{
+    for (int axis = 0; axis < 2; axis++) {
+        const int64_t reach = path->window[axis] / 2;
+        for (int64_t frame = 0; frame < path->frames; frame++) {
+            const double here = path->next[frame][axis];
+            for (int64_t other = lam_max(frame - 1, 0); other <= lam_min(frame + 1, path->frames - 1);
+                 other++)
+                if (fabs(here + steps * (here - path->next[other][axis])) >= (double)reach * cell[axis])
+                    return true;
+        }
+    }
+    return false;
 }
 
 lam_motion_search lam_motion_path_search(lam_motion_path *path, const float *maps, const double cell[2],
                                          int round)
 {
-    lam_motion_search search = {true, find_likeliest(path, maps, cell, BOLD_COST)};
+    bool has_stray = find_likeliest(path, maps, cell, BOLD_COST);
+    lam_motion_search search = {.has_settled = true};
     for (int64_t frame = 0; frame < path->frames; frame++)
         for (int axis = 0; axis < 2; axis++)
             search.has_settled &= fabs(path->next[frame][axis] - path->at[frame][axis]) <= 1.1 * cell[axis];
 
     if (search.has_settled)
-        search.is_on_limit = find_likeliest(path, maps, cell, WARY_COST);
+        has_stray = find_likeliest(path, maps, cell, WARY_COST);
+    /* A frame beyond the window shows no peak, and stays by its neighbour. */
+    search.is_on_limit = nears_limit(path, cell, has_stray ? 1.2 : 0);
 
     /* Two frames, or two crowds of them, that all move at once would change places for ever. */
     const bool takes_turns = !search.has_settled && (round > 2 || path->frames < 6);

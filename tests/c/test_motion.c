@@ -190,7 +190,7 @@ static void a_bad_movie_fails_and_leaves_no_trace(void **state)
     film(s, 0, 0);
     s->frames[2][999] = 500;
     assert_fails(run(s, motion, &result, &err), LAM_ERR_DATA, "share no signal");
-    memset(s->frames, 0, sizeof s->frames);
+    memset(s->frames, 0x40, sizeof s->frames);
     assert_fails(run(s, motion, &result, &err), LAM_ERR_DATA, "blank");
 
     film(s, 0.5, 0);

@@ -68,7 +68,8 @@ typedef struct motion_hot_params {
     float level, limit; /* the mean, and the most that a good pixel strays */
 } motion_hot_params;
 
-/* Forgets the last movie's hot pixels. Yields the good pixels' count and sum, and how many are not finite. */
+/* Forgets the last movie's hot pixels. Yields the good pixels' count and sum, how many are not finite, and
+ * how many pixels differed from the first before the gain. */
 MOTION_TERM(revive, motion_hot_params)
 {
     MOTION_UNUSED;
@@ -78,6 +79,7 @@ MOTION_TERM(revive, motion_hot_params)
     sums[0] = gain > 0.0F ? 1.0F : 0.0F;
     sums[1] = gain > 0.0F ? value : 0.0F;
     sums[2] = gain > 0.0F && !lam_is_finite(value) ? 1.0F : 0.0F;
+    sums[3] = span0[(int64_t)y * p->pitch + x] != span0[0] ? 1.0F : 0.0F;
 }
 
 /* Yields the good pixels' count, sum and squared excess. */

@@ -7,7 +7,7 @@
 #include "ops/cryo/motion/spectrum_math.h"
 
 #define MOTION_PLAIN_STEPS(STEP)                        \
-    STEP(revive, motion_hot_params, 3, R, RW, R, W)     \
+    STEP(revive, motion_hot_params, 4, R, RW, R, W)     \
     STEP(excess, motion_hot_params, 3, R, R, W, W)      \
     STEP(mark, motion_hot_params, 1, R, RW, R, W)       \
     STEP(match, motion_match_params, 3, R, R, R, W)     \

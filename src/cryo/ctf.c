@@ -114,7 +114,7 @@ static lam_status find(const lam_ctf_params *params, const lam_flat *flat, lam_t
             err, LAM_ERR_DATA,
             "its rings fit far better with a phase shift; give --phase-shift if there was a phase "
             "plate, and otherwise check the pixel size and the optics");
-    if (has_rival(verdicts))
+    if (!best.is_complete && has_rival(verdicts))
         return lam_fail(err, LAM_ERR_DATA,
                         "its rings suit no one defocus, and may be the specimen's own; check the image, its "
                         "pixel size, the optics and --phase-shift");

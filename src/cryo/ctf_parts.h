@@ -63,6 +63,7 @@ typedef struct lam_verdict {
     double evidence;     /* in standard deviations of noise */
     double significance; /* the same, with a limit to what one ring can add */
     double score;
+    bool is_complete; /* every ring is there beyond doubt */
 } lam_verdict;
 
 typedef struct lam_thon lam_thon;

@@ -164,6 +164,9 @@ static lam_verdict judge(const lam_thon *r)
         product += one->count * one->contrast / sqrt(2 * one->spread + 1e-30);
         count += one->count;
     }
+    verdict.is_complete = r->end > 0;
+    for (int i = r->first; i < r->end; i++)
+        verdict.is_complete &= deviations(&r->rings[i]) > 3;
     verdict.score = fmin(product / count, 1);
 
     return verdict;

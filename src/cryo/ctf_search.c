@@ -68,6 +68,19 @@ static void transform(searcher *s, lam_ctf_terms known, double low, double top)
     }
 }
 
+/* The step that matches best, if that is better than `*best`; else 0. */
+static int find_better(const searcher *s, float sums[2][STEPS], int first, int end, float *best)
+{
+    int found = 0;
+    for (int step = first; step < end; step++) {
+        const float real = sums[0][step], imaginary = sums[1][step];
+        const float match = s->fits_phase ? real * real + imaginary * imaginary : real;
+        if (match > *best)
+            *best = match, found = step;
+    }
+    return found;
+}
+
 static void search_band(const searcher *s, lam_ctf_terms known, float unit, lam_ctf_terms guesses[OCTAVES])
 {
     double directions[SECTORS][2];
@@ -91,19 +104,15 @@ static void search_band(const searcher *s, lam_ctf_terms known, float unit, lam_
                     for (int step = first; step < STEPS; step++)
                         sums[part][step] += s->waves[part][sector][step + shift];
             }
-            for (int step = first, octave = 0; step < STEPS; step++) {
-                while (step >= 2 * FEWEST_STEPS << octave)
-                    octave++;
-                const float real = sums[0][step], imaginary = sums[1][step];
-                const float match = s->fits_phase ? real * real + imaginary * imaginary : real;
-                if (match <= best[octave])
-                    continue;
-                best[octave] = match;
-                guesses[octave] =
-                    (lam_ctf_terms){(float)step * unit,
-                                    {(float)a * unit, (float)b * unit},
-                                    known.aberration,
-                                    known.offset - (s->fits_phase ? atan2f(imaginary, real) / 2 : 0)};
+            for (int octave = 0; octave < OCTAVES; octave++) {
+                const int step = find_better(s, sums, (int)lam_max(first, FEWEST_STEPS << octave),
+                                             2 * FEWEST_STEPS << octave, &best[octave]);
+                if (step)
+                    guesses[octave] = (lam_ctf_terms){
+                        (float)step * unit,
+                        {(float)a * unit, (float)b * unit},
+                        known.aberration,
+                        known.offset - (s->fits_phase ? atan2f(sums[1][step], sums[0][step]) / 2 : 0)};
             }
         }
 }

@@ -103,7 +103,8 @@ def movies(b: Bench) -> None:
         (second.seconds - first.seconds) / (many - few),
         "s",
         f"{many} movies of {paths[0].stat().st_size >> 20} MiB take {second.seconds:.2f} s, in "
-        f"{second.report['peak_device_bytes'] >> 20} MiB of the device and {second.resident_bytes >> 20} of the host",
+        f"{second.report['peak_device_bytes'] >> 20} MiB of the device and "
+        f"{second.resident_bytes >> 20} of the host",
     )
     clear(b, paths)
 
@@ -147,11 +148,22 @@ def movies_repeat(b: Bench) -> None:
     clear(b, paths)
 
 
+def children_seconds() -> float:
+    return os.times().children_user + os.times().children_system
+
+
 def movies_on_cpu(b: Bench) -> None:
-    """20 frames of 2046 x 2048 in LZW TIFF, with patches and dose weighting, beside RELION if it is installed"""
+    """A movie of 20 frames of 2046 x 2048 in LZW TIFF, with patches and dose weights, beside RELION"""
     paths, threads = make_movie(b.folder, (2046, 2048), 20, 2), len(os.sched_getaffinity(0))
+    before = children_seconds()
     run = run_frames(b, paths, "--backend", "cpu", "--no-ctf")
-    b.row(f"frames, cpu, {threads} threads", run.seconds / len(paths), "s", "a movie")
+    between = children_seconds()
+    b.row(
+        f"frames, cpu, {threads} threads",
+        run.seconds / len(paths),
+        "s",
+        f"{between - before:.1f} s of CPU in all",
+    )
     if shutil.which("relion_run_motioncorr"):
         words = f"--use_own --i movie*.tif --o relion/ --j {threads} --angpix 1 --voltage 300 --skip_logfile"
         words += " --patch_x 5 --patch_y 5 --dose_weighting --dose_per_frame 1"
@@ -169,6 +181,7 @@ def movies_on_cpu(b: Bench) -> None:
             f"frames, RELION, {threads} threads",
             seconds / len(paths),
             "s",
+            f"{children_seconds() - between:.1f} s of CPU in all; "
             f"shifts differ by {apart:.2f} pixel RMS; the sums correlate by {np.corrcoef(*sums)[0, 1]:.3f}",
         )
         shutil.rmtree(b.folder / "relion")

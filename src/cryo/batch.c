@@ -70,8 +70,7 @@ lam_item *lam_batch_claim(lam_batch *batch)
 
 lam_status lam_item_judge(lam_batch *batch, lam_item *item, lam_status status, lam_error *err)
 {
-    if (status != LAM_ERR_IO && status != LAM_ERR_FORMAT && status != LAM_ERR_DATA &&
-        status != LAM_ERR_USAGE) {
+    if (!lam_blames_item(status)) {
         if (status)
             atomic_store(&batch->has_halted, true);
         return status;

@@ -95,7 +95,14 @@ void lam_batch_release(lam_batch *batch);
 /* The next pending item; NULL if there is none, or the run is ending. */
 lam_item *lam_batch_claim(lam_batch *batch);
 
-/* Marks the item as failed if `status` is the fault of its file, and gives LAM_OK unless it is a worse one.
+/* Whether an error in reading or computing is the fault of one file, so that the others can go on. */
+static inline bool lam_blames_item(lam_status status)
+{
+    return status == LAM_ERR_IO || status == LAM_ERR_FORMAT || status == LAM_ERR_DATA ||
+           status == LAM_ERR_USAGE;
+}
+
+/* Marks the item as failed if `status` blames it, and gives LAM_OK unless it is a worse one.
  */
 lam_status lam_item_judge(lam_batch *batch, lam_item *item, lam_status status, lam_error *err);
 

@@ -134,9 +134,12 @@ static lam_status plan(lam_batch *batch, lam_error *err)
 
 /* ---- The work ---- */
 
-struct shift {
+struct session {
     lam_batch *batch;
-    pthread_mutex_t turns[LAM_MAX_LIST]; /* at each worker */
+    struct {
+        pthread_mutex_t turn;
+        lam_error fault; /* after which the worker is good only for closing */
+    } workers[LAM_MAX_LIST];
 };
 
 struct finding {
@@ -146,28 +149,34 @@ struct finding {
     lam_ctf_fit fit;
 };
 
-static lam_status measure(struct shift *shift, int worker, const lam_micrograph *image, lam_spectrum *out,
+static lam_status measure(struct session *session, int worker, const lam_micrograph *image, lam_spectrum *out,
                           lam_error *err)
 {
-    lam_batch *batch = shift->batch;
-    pthread_mutex_lock(&shift->turns[worker]);
-    const lam_status status =
-        lam_spectrum_measure(&batch->run->workers[worker], &fitting_of(batch)->ctf, image,
-                             batch->run->budget.device_bytes, lam_batch_deadline(batch), out, err);
-    pthread_mutex_unlock(&shift->turns[worker]);
+    lam_batch *batch = session->batch;
+    lam_error *fault = &session->workers[worker].fault;
+    pthread_mutex_lock(&session->workers[worker].turn);
+    lam_status status = fault->status;
+    if (status)
+        *err = *fault;
+    else
+        status = lam_spectrum_measure(&batch->run->workers[worker], &fitting_of(batch)->ctf, image,
+                                      batch->run->budget.device_bytes, lam_batch_deadline(batch), out, err);
+    if (status && !lam_blames_item(status))
+        *fault = *err;
+    pthread_mutex_unlock(&session->workers[worker].turn);
     return status;
 }
 
-static lam_status get_spectrum(struct shift *shift, int worker, const lam_item *item, lam_spectrum *out,
+static lam_status get_spectrum(struct session *session, int worker, const lam_item *item, lam_spectrum *out,
                                lam_error *err)
 {
     lam_source *source;
-    LAM_TRY(lam_source_open(item->path, &shift->batch->files, &source, err));
+    LAM_TRY(lam_source_open(item->path, &session->batch->files, &source, err));
     const lam_micrograph image = micrograph_of(item, source);
     lam_status status = lam_item_check_header(item, source, err);
     if (!status)
-        status = fitting_of(shift->batch)->is_spectrum ? lam_spectrum_read(&image, out, err)
-                                                       : measure(shift, worker, &image, out, err);
+        status = fitting_of(session->batch)->is_spectrum ? lam_spectrum_read(&image, out, err)
+                                                         : measure(session, worker, &image, out, err);
     if (!status)
         status = lam_source_check_unchanged(source, err);
     lam_source_close(source);
@@ -182,11 +191,11 @@ static lam_status produce(void *user, lam_product product, const char *path, lam
                : lam_ctf_draw(found->params, &found->spectrum, &found->fit, path, err);
 }
 
-static lam_status fit_item(struct shift *shift, int worker, lam_item *item, lam_error *err)
+static lam_status fit_item(struct session *session, int worker, lam_item *item, lam_error *err)
 {
-    lam_batch *batch = shift->batch;
+    lam_batch *batch = session->batch;
     struct finding found = {.params = &fitting_of(batch)->ctf, .item = item};
-    lam_status status = get_spectrum(shift, worker, item, &found.spectrum, err);
+    lam_status status = get_spectrum(session, worker, item, &found.spectrum, err);
     if (!status)
         status = lam_ctf_find(found.params, &found.spectrum, &found.fit, err);
     if (!status)
@@ -203,22 +212,22 @@ static lam_status fit_item(struct shift *shift, int worker, lam_item *item, lam_
 static lam_status fit_items(void *context, int64_t index, int lane, lam_error *err)
 {
     (void)lane;
-    struct shift *shift = context;
-    for (lam_item *item; (item = lam_batch_claim(shift->batch));)
-        LAM_TRY(fit_item(shift, (int)(index % shift->batch->run->budget.workers), item, err));
+    struct session *session = context;
+    for (lam_item *item; (item = lam_batch_claim(session->batch));)
+        LAM_TRY(fit_item(session, (int)(index % session->batch->run->budget.workers), item, err));
     return LAM_OK;
 }
 
 static lam_status run(lam_batch *batch, lam_error *err)
 {
-    struct shift shift = {.batch = batch};
+    struct session session = {.batch = batch};
     for (int i = 0; i < LAM_MAX_LIST; i++)
-        shift.turns[i] = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+        session.workers[i].turn = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     const int lanes = (int)lam_clamp(batch->pending, 1, lam_max(batch->threads, batch->run->budget.workers));
     batch->files.cache_bytes = lam_max(1, batch->files.cache_bytes / lanes);
     lam_team *team;
     LAM_TRY(lam_team_create(lanes, &team, err));
-    const lam_status status = lam_team_run(team, lanes, fit_items, &shift, err);
+    const lam_status status = lam_team_run(team, lanes, fit_items, &session, err);
     lam_team_destroy(team);
     return status;
 }

@@ -252,8 +252,10 @@ static lam_status complete(harvest *h, lam_error *err)
             LAM_TRY(narrow_to_halves(h->images[i], h->volume.size[LAM_X] * h->volume.size[LAM_Y], err));
     if (f->skips_ctf)
         return LAM_OK;
-    LAM_TRY(lam_ctf_find(&f->ctf, &h->spectrum, &h->fit, err));
-    return lam_item_note_fit(h->item, &f->ctf, &h->fit, err);
+    const lam_status status = lam_ctf_find(&f->ctf, &h->spectrum, &h->fit, err);
+    if (status == LAM_ERR_DATA)
+        lam_error_set(err, status, "%s; --no-ctf keeps the sum without a fit", err->message);
+    return status ? status : lam_item_note_fit(h->item, &f->ctf, &h->fit, err);
 }
 
 static lam_status write_image(const char *path, const lam_volume *volume, const void *pixels, lam_error *err)

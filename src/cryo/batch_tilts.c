@@ -120,17 +120,20 @@ lam_status lam_tilts_survey(lam_batch *batch, int64_t usual_frames, lam_error *e
         }
     }
 
-    const lam_name stem = lam_stem(f->mdoc_path);
-    for (int product = LAM_PRODUCT_ODD; product <= LAM_PRODUCT_SUM; product++)
-        if (batch->products >> product & 1)
-            LAM_TRY(lam_batch_expect(batch, stem.text, lam_product_suffixes[product], err));
-    if (!f->skips_ctf)
-        LAM_TRY(lam_batch_expect(batch, stem.text, lam_product_suffixes[LAM_PRODUCT_CTF_TEXT], err));
-    if (knows_doses(f))
-        LAM_TRY(lam_batch_expect(batch, stem.text, DOSES_SUFFIX, err));
-    else if (isnan(f->dose_per_frame))
+    if (!knows_doses(f) && isnan(f->dose_per_frame))
         lam_notice(&batch->run->notices, "%s: records no doses; --dose-per-frame gives them", f->mdoc_path);
-    return lam_batch_expect(batch, stem.text, ANGLES_SUFFIX, err);
+
+    /* Also those that this run will not write: an earlier series' must not pass for this one's. */
+    const char *const *product = lam_product_suffixes;
+    const char *const suffixes[] = {product[LAM_PRODUCT_SUM],
+                                    product[LAM_PRODUCT_ODD],
+                                    product[LAM_PRODUCT_EVEN],
+                                    product[LAM_PRODUCT_CTF_TEXT],
+                                    DOSES_SUFFIX,
+                                    ANGLES_SUFFIX};
+    for (size_t i = 0; i < sizeof suffixes / sizeof *suffixes; i++)
+        LAM_TRY(lam_batch_expect(batch, lam_stem(f->mdoc_path).text, suffixes[i], err));
+    return LAM_OK;
 }
 
 /* ---- Assembly ---- */

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "core/host.h"
 #include "io/path.h"
 
 static void folder_of(const char *path, char folder[PATH_MAX])
@@ -39,7 +40,8 @@ lam_status lam_side_file_write(const char *path, const void *bytes, size_t size,
 {
     char hidden[PATH_MAX];
     folder_of(path, hidden);
-    lam_append(hidden, sizeof hidden, "/.lamella-%d.partial", (int)gettid());
+    /* In a container, a run that was killed had the same thread numbers. */
+    lam_append(hidden, sizeof hidden, "/.lamella-%d-%.6f.partial", (int)gettid(), lam_host_seconds());
 
     FILE *file = fopen(hidden, "wxe");
     if (!file)

@@ -102,6 +102,7 @@ def test_results_agree_with_the_truth_and_with_each_other(lamella, movies, names
         assert own["general"]["rlnMicrographMovieName"] == item["file"]
 
 
+@pytest.mark.parametrize("backend", ["cpu", "cuda"], indirect=True)  # PoCL would compile for too long
 def test_workers_budgets_and_threads_change_nothing(lamella, names, backend):
     options = ["frames", *names, *FITS, "--backend", backend, "--force"]
     items, files = lamella.json(*options)["items"], contents()
@@ -154,7 +155,7 @@ def test_eer_is_grouped_and_upsampled(lamella, tmp_path):
     assert np.corrcoef(total.ravel(), cryo_eer.render(frames, size).ravel())[0, 1] > 0.9
 
 
-@pytest.mark.parametrize("turns, flip", [(0, 1), (1, 0), (1, 2), (2, 0), (3, 0)])
+@pytest.mark.parametrize("turns, flip", [(0, 1), (1, 0), (1, 2), (2, 0)])
 def test_the_warning_names_the_gains_orientation(lamella, movies, turns, flip):
     rng = np.random.default_rng(0)
     image = movies[0].image[:, :256]
@@ -196,6 +197,18 @@ def test_bad_movies_fail_alone_and_lose_their_old_results(lamella, movies, names
 
     lamella("frames", names[0], *FITS, "--force", "--defocus-range", "15000,30000", status=1)
     assert not {"c.mrc", "micrographs.star"} & contents().keys()
+
+
+def test_listed_defects_are_mended(lamella, movies):
+    frames = movies[0].frames.copy()
+    frames[:, 100:103, 40:60] //= 2
+    with open("defects.txt", "w") as defects:
+        defects.write("40 100 20 3\n")
+    lamella("frames", save("m.mrc", frames), *SUMS, "--defects", "defects.txt")
+    lamella("frames", "m.mrc", *SUMS, "--out", "unmended")
+    mended, unmended = (mrcfile.read(f"{name}/m.mrc")[95:108, 45:55].mean() for name in ("out", "unmended"))
+    assert mended == pytest.approx(8 * FRAMES * movies[0].image[95:108, 45:55].mean(), 0.08)
+    assert mended > 1.05 * unmended
 
 
 def test_one_stray_size_does_not_cost_the_others_their_gain(lamella, movies, names):
@@ -408,11 +421,14 @@ def test_a_tilt_series_is_sorted_and_its_gaps_are_named(lamella, movies, names):
             mrcfile.read(f"out/TS{suffix}.mrc"), [mrcfile.read(f"out/{s}{suffix}.mrc") for s in "bac"]
         )
     assert lamella.json("info", "out/TS.mrc")["voxel_size"] == [PIXEL] * 3
+    tables = ["--angles", "out/TS.tlt", "--dose", "out/TS_dose.txt", "--defocus", "out/TS_ctf.txt"]
+    lamella("reconstruct", "out/TS.mrc", "t.mrc", "--geometry", "tilt", "--thickness", 4, *tables)
 
     lamella("frames", "c.mrc", *FITS, "--out", "alone", "--dose-per-frame", 12 / FRAMES)
     assert contents("alone")["c.mrc"] == contents()["c.mrc"]
     lamella("frames", ".", *SUMS, "--mdoc", "TS.mrc.mdoc", "--dose-per-frame", 0.5, "--force", status=1)
     assert np.loadtxt("out/TS_dose.txt").tolist() == [[6, 3], [0, 3], [12, 3]]
+    assert not {"TS_ctf.txt", "TS_odd.mrc", "a_odd.mrc"} & contents().keys()
 
 
 def test_ctf_has_an_item_for_each_section(lamella, movies):

@@ -1,4 +1,4 @@
-"""`project` and `reconstruct` as steps: conventions, options, chains and splits. test_solvers.py has the rest."""
+"""`project` and `reconstruct` as steps: conventions, options, chains and splits; see also test_solvers.py."""
 
 import mrcfile
 import numpy as np

@@ -101,7 +101,9 @@ def test_the_scale_of_the_data_does_not_matter(step, lamella, method):
     assert faint_report["residual"] == pytest.approx(report["residual"], rel=1e-4)
 
     np.save(lamella.folder / "huge.npy", data.reshape(VIEWS, 1, COLUMNS) * np.float32(1e30))
-    assert "the solver's sums overflow" in lamella.fails("reconstruct", "huge.npy", "x.npy", *FLAGS, "--method", method)
+    assert "the solver's sums overflow" in lamella.fails(
+        "reconstruct", "huge.npy", "x.npy", *FLAGS, "--method", method
+    )
 
 
 def helix(views):

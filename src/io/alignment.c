@@ -206,6 +206,22 @@ static bool fill_gaps(const aln *a, lam_alignment *out, int base, bool *is_dark)
     return true;
 }
 
+/* Where rows were simply removed, SEC can be trusted if it shows where it starts, and that the file is whole.
+ */
+static bool trust_sec(const aln *a, int64_t sections, lam_alignment *out)
+{
+    const int64_t base = out->images->section > 0, count = out->images[out->count - 1].section + 1 - base;
+    if ((double)count != (a->raw_size[2] > 0 ? a->raw_size[2] : (double)sections))
+        return false;
+    if (count > out->raw_count)
+        lam_notice(a->notices, "%s: has no row for %" PRId64 " of the sections, which are left out", a->path,
+                   count - out->count);
+    out->raw_count = count;
+    for (int64_t i = 0; i < out->count; i++)
+        out->images[i].raw_section = out->images[i].section - base;
+    return true;
+}
+
 /* Versions count SEC from 0 or from 1, and the oldest count only the images that are left. */
 static lam_status number_sections(const aln *a, int64_t sections, lam_alignment *out, lam_error *err)
 {
@@ -214,6 +230,7 @@ static lam_status number_sections(const aln *a, int64_t sections, lam_alignment 
     if (!is_dark)
         return lam_fail_memory(err, "the alignment");
     const bool is_whole = fill_gaps(a, out, 0, is_dark) || fill_gaps(a, out, 1, is_dark) ||
+                          trust_sec(a, sections, out) ||
                           ((double)out->raw_count >= a->raw_size[2] && fill_gaps(a, out, -1, is_dark));
     free(is_dark);
 

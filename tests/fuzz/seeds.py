@@ -76,7 +76,7 @@ for number, (text, encoding) in enumerate(
 
 for number, text in enumerate(
     [
-        "Voltage = 300\nImageSize = 4 4\n[T = Tilt axis angle = 85.3, binning = 4]\n[ZValue = 1]\nTiltAngle = 3\n"
+        "Voltage = 300\nImageSize = 4 4\n[T = Tilt axis angle = 85.3,]\n[ZValue = 1]\nTiltAngle = 3\n"
         "ExposureDose = 2\nPriorRecordDose = 0\nSubFramePath = D:\\a\\b.tif\nDateTime = 30-Nov-15  15:21:38\n"
         "[FrameSet = 0]\nPixelSpacing = 1.3\n[ZValue = 0]\nTiltAngle = -3\nTargetDefocus = -4\n",
         "# RawSize = 4 4 3\n# DarkFrame = 1 2 0.00\n1 84 1 2.5 -3 1 1 1 0 -3\n3 84 1 0 0 1 1 1 0 3\n"

@@ -98,6 +98,15 @@ def test_aretomos_alignment_leaves_dark_frames_out(tilt, tmp_path, form, is_sort
     assert np.array_equal(tilt(np.delete(stack, darks, 0), "--aln a.aln --thickness 44"), volume)
 
 
+@pytest.mark.parametrize("first", [0, 1])
+def test_rows_may_be_removed_by_hand(tilt, tmp_path, first):
+    sim.write_aln(tmp_path / "a.aln", NOISE.shape[1:], ANGLES, AXIS, SHIFTS, first, darks=[3, 9])
+    lines = (tmp_path / "a.aln").read_text().splitlines(keepends=True)
+    (tmp_path / "b.aln").write_text("".join(line for line in lines if "Dark" not in line))
+    assert np.array_equal(*(tilt(NOISE, f"--aln {name}.aln --thickness 4") for name in "ab"))
+    assert "no row for 2" in tilt.said
+
+
 @pytest.mark.parametrize(
     "method", ["sirt --iterations 25", "os-sart", "cgls --iterations 6", "fista-tv --iterations 8"]
 )

@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 #include <zlib.h>
 
 #include "gpu/cpu_kernel.h"
@@ -13,7 +14,7 @@
 #define PHASES (1 << ALIGN_PHASE_BITS)
 #define PATCHES 8 /* round the border */
 #define WIDEST_PATCH 64
-#define CPU_TILE 32
+#define CPU_TILE 80 /* of the input's pixels */
 
 typedef struct image {
     align_axis axes[2];
@@ -25,11 +26,72 @@ struct align {
     lam_op op;
     lam_align_params params;
     double width; /* of a lobe, in the input's pixels */
-    int32_t taps;
+    int32_t taps, cpu_tile;
+    lam_kernel cpu_kernel;
     image *images;
     float *weights;
     lam_box patches[PATCHES];
 };
+
+/* ---- On the CPU ---- */
+
+/* Widens x and y of `box` to all the taps of the pixels in `out`, as they lie before they are mirrored. */
+static lam_box cover(lam_box box, const align_axis axes[2], int32_t taps, lam_region out)
+{
+    for (int i = 0; i < 8; i++) {
+        const int axis = i >> 2;
+        const int64_t first =
+            align_locate(axes[axis], taps, i & 1 ? out.x1 - 1 : out.x0, i & 2 ? out.y1 - 1 : out.y0).first;
+        box = lam_box_with(box, axis, lam_min(box.lo[axis], first), lam_max(box.hi[axis], first + taps));
+    }
+    return box;
+}
+
+static const lam_box nothing = {{INT32_MAX, INT32_MAX}, {INT32_MIN, INT32_MIN}};
+
+/* The rows of an image are often a power of two apart, and would drive each other out of the cache. */
+LAM_INLINE void copy_footprint(float *to, const align_params *p, const float *window, lam_box box)
+{
+    const int32_t last_x = (int32_t)p->axes[0].length - 1, last_y = (int32_t)p->axes[1].length - 1;
+    const int32_t x0 = (int32_t)box.lo[LAM_X], width = (int32_t)lam_box_extent(box, LAM_X);
+    for (int32_t y = (int32_t)box.lo[LAM_Y]; y < box.hi[LAM_Y]; y++, to += width) {
+        const float *row = window + lam_view_offset(p->in, p->in.x0, align_mirror(y, last_y), p->section);
+        if (x0 >= 0 && x0 + width <= last_x + 1)
+            memcpy(to, row + (x0 - p->in.x0), width * sizeof *to);
+        else
+            for (int32_t x = 0; x < width; x++)
+                to[x] = row[align_mirror(x0 + x, last_x) - p->in.x0];
+    }
+}
+
+LAM_INLINE void align_block(const lam_block *block)
+{
+    align_params p = *(const align_params *)block->params;
+    const lam_region tile = prep_tile(&p.grid, (uint32_t)block->index);
+    const lam_box box = cover(nothing, p.axes, p.taps, tile);
+    copy_footprint(block->shared, &p, block->spans[0], box);
+    p.in = (lam_view){(int32_t)box.lo[LAM_X], (int32_t)box.lo[LAM_Y], (int32_t)lam_box_extent(box, LAM_X)};
+    for (int32_t y = tile.y0; y < tile.y1; y++) {
+        float *out = (float *)block->spans[1] + lam_view_offset(p.out, tile.x0, y, tile.z0);
+        for (int32_t x = tile.x0; x < tile.x1; x++)
+            out[x - tile.x0] = align_pixel(&p, block->shared, block->spans[3], x, y, true);
+    }
+}
+
+LAM_CPU_KERNEL(align_block)
+
+static void fit_cpu_kernel(struct align *a)
+{
+    a->cpu_tile = (int32_t)ceil(CPU_TILE / a->width);
+    int64_t side = 0;
+    for (int64_t i = 0; i < 2 * a->op.out.size[LAM_Z]; i++) {
+        const align_axis *axis = &a->images[i / 2].axes[i % 2];
+        side = lam_max(side, ((llabs(axis->across) + llabs(axis->down)) * (a->cpu_tile - 1) >> ALIGN_BITS) +
+                                 a->taps + 1);
+    }
+    a->cpu_kernel = (lam_kernel){"lam_tilt_align", .shared_bytes = side * side * (int64_t)sizeof(float),
+                                 .cpu = LAM_CPU_VARIANTS(align_block)};
+}
 
 /* ---- Preparing ---- */
 
@@ -101,6 +163,7 @@ static lam_status align_prepare(lam_op *op, lam_error *err)
     }
     op->fingerprint = (uint32_t)crc32_z(0, (const Bytef *)a->images, params->size[LAM_Z] * sizeof *a->images);
     place_patches(a);
+    fit_cpu_kernel(a);
     return LAM_OK;
 }
 
@@ -123,45 +186,27 @@ static lam_status align_measure(lam_op *op, const lam_findings *findings, lam_er
 
 /* ---- Running ---- */
 
-LAM_INLINE void align_block(const lam_block *block)
-{
-    PREP_CPU_START(align_params, p, tile);
-    const float *plane = (const float *)block->spans[0] + lam_view_offset(p.in, p.in.x0, p.in.y0, p.section);
-    for (int32_t y = tile.y0; y < tile.y1; y++) {
-        float *out = (float *)block->spans[1] + lam_view_offset(p.out, tile.x0, y, tile.z0);
-        for (int32_t x = tile.x0; x < tile.x1; x++)
-            out[x - tile.x0] = align_pixel(&p, plane, block->spans[3], x, y);
-    }
-}
-
-LAM_CPU_KERNEL(align_block)
-
 extern const lam_module lam_module_tilt_align;
-static const lam_kernel kernel = {"lam_tilt_align", &lam_module_tilt_align, PREP_THREADS,
-                                  .cpu = LAM_CPU_VARIANTS(align_block)};
+static const lam_kernel gpu_kernel = {"lam_tilt_align", &lam_module_tilt_align, PREP_THREADS};
+
+static const lam_kernel *kernel_for(const lam_op *op, const lam_device_info *device)
+{
+    return device->runs_cpu_kernels ? &((const struct align *)op)->cpu_kernel : &gpu_kernel;
+}
 
 static lam_status align_load(const lam_op *op, lam_device *device, lam_error *err)
 {
-    (void)op;
-    return lam_kernel_load(device, &kernel, err);
+    return lam_kernel_load(device, kernel_for(op, lam_device_describe(device)), err);
 }
 
 static lam_box align_need(const lam_op *op, lam_box out)
 {
     const struct align *a = (const struct align *)op;
     const int64_t last = lam_min(out.hi[LAM_Z], op->out.size[LAM_Z]) - 1;
-    lam_box need = {{INT64_MAX, INT64_MAX, a->images[out.lo[LAM_Z]].section},
-                    {INT64_MIN, INT64_MIN, a->images[last].section + 1}};
+    lam_box need =
+        lam_box_with(nothing, LAM_Z, a->images[out.lo[LAM_Z]].section, a->images[last].section + 1);
     for (int64_t z = out.lo[LAM_Z]; z <= last; z++)
-        for (int i = 0; i < 8; i++) {
-            const int axis = i >> 2;
-            const int64_t x = i & 1 ? out.hi[LAM_X] - 1 : out.lo[LAM_X];
-            const int64_t y = i & 2 ? out.hi[LAM_Y] - 1 : out.lo[LAM_Y];
-            const int64_t first =
-                align_locate(a->images[z].axes[axis], a->taps, (int32_t)x, (int32_t)y).first;
-            need = lam_box_with(need, axis, lam_min(need.lo[axis], first),
-                                lam_max(need.hi[axis], first + a->taps));
-        }
+        need = cover(need, a->images[z].axes, a->taps, lam_region_of(out));
     for (int axis = LAM_X; axis <= LAM_Y; axis++) { /* and what the edges mirror */
         const int64_t lo = need.lo[axis], hi = lam_max(need.hi[axis], -lo);
         need = lam_box_with(need, axis, lam_min(lo, 2 * op->in.size[axis] - hi), hi);
@@ -178,8 +223,8 @@ static double align_cost(const lam_op *op, const lam_march *march, const lam_dev
 static lam_status align_run(const lam_op *op, const lam_call *call, lam_error *err)
 {
     const struct align *a = (const struct align *)op;
-    const int32_t width = call->device->runs_cpu_kernels ? CPU_TILE : ALIGN_GPU_WIDTH;
-    const int32_t height = call->device->runs_cpu_kernels ? CPU_TILE : PREP_THREADS / ALIGN_GPU_WIDTH;
+    const int32_t width = call->device->runs_cpu_kernels ? a->cpu_tile : ALIGN_GPU_WIDTH;
+    const int32_t height = call->device->runs_cpu_kernels ? a->cpu_tile : PREP_THREADS / ALIGN_GPU_WIDTH;
     for (int64_t z = call->out.lo[LAM_Z]; z < call->out.hi[LAM_Z]; z++) {
         const image *im = &a->images[z];
         const align_params p = {
@@ -193,7 +238,7 @@ static lam_status align_run(const lam_op *op, const lam_call *call, lam_error *e
             .gain = (float)a->params.gain,
             .fade = 1 / ((float)a->taps * PHASES),
         };
-        LAM_TRY(lam_prep_launch(call, &kernel, &p, sizeof p, err));
+        LAM_TRY(lam_prep_launch(call, kernel_for(op, call->device), &p, sizeof p, err));
     }
     return LAM_OK;
 }

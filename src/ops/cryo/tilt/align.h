@@ -7,7 +7,7 @@
 
 #include "stream/op.h"
 
-#define LAM_ALIGN_MOST_SPACING 256
+#define LAM_ALIGN_MOST_SPACING 64
 
 /* The point p of the output lies at matrix p + shift in the input's section. Both count pixels from their
  * image's centre. */

@@ -78,9 +78,10 @@ LAM_INLINE void align_add_group(const align_params *p, LAM_GLOBAL const float *p
     sums[lane] = lam_fma(x_weights[lane], even[lane] + odd[lane], sums[lane]);
 }
 
-/* `plane` is where the section starts in the input's window. */
+/* `plane` is where the section starts in the input's window, which `is_padded` with the mirror images or not.
+ */
 LAM_INLINE float align_pixel(const align_params *p, LAM_GLOBAL const float *plane,
-                             LAM_GLOBAL const float *table, int32_t x, int32_t y)
+                             LAM_GLOBAL const float *table, int32_t x, int32_t y, bool is_padded)
 {
     const align_spot u = align_locate(p->axes[0], p->taps, x, y), v = align_locate(p->axes[1], p->taps, x, y);
     const int32_t beyond = prep_max(u.beyond, v.beyond);
@@ -94,7 +95,7 @@ LAM_INLINE float align_pixel(const align_params *p, LAM_GLOBAL const float *plan
     float s[ALIGN_LANES] = {0.0F};
     for (int32_t i = 0; i < p->taps; i += ALIGN_LANES) {
         const int32_t column = u.first + i;
-        if (has_rows && column >= 0 && column + ALIGN_LANES <= p->axes[0].length)
+        if (is_padded || (has_rows && column >= 0 && column + ALIGN_LANES <= p->axes[0].length))
             align_add_group(p, plane, column, v.first, x_weights + i, y_weights, true, s);
         else
             align_add_group(p, plane, column, v.first, x_weights + i, y_weights, false, s);

@@ -229,7 +229,7 @@ lam_status lam_ctf_flatten(const lam_ctf_params *params, const lam_spectrum *spe
     f.radii = calloc(f.bins, sizeof *f.radii);
     f.ripple = calloc(f.bins, sizeof *f.ripple);
     f.shells = calloc(f.shell_count, sizeof *f.shells);
-    if (f.radii && f.ripple && f.shells && (out->samples = malloc(f.bins * sizeof *out->samples)))
+    if (f.radii && f.ripple && f.shells && (out->samples = calloc(f.bins, sizeof *out->samples)))
         flatten(&f, out);
     free(f.radii);
     free(f.ripple);

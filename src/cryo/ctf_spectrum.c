@@ -5,9 +5,9 @@
 #include <stdlib.h>
 
 #include "cryo/ctf_parts.h"
+#include "cryo/ctf_spectrum_math.h"
 #include "gpu/cpu_kernel.h"
 #include "gpu/fft.h"
-#include "ops/cryo/spectrum_math.h"
 #include "stream/transfer.h"
 
 enum {
@@ -20,7 +20,7 @@ enum {
  * decides which rings it shows. Fine pixels get a large window, of whose spectrum only the middle is kept. */
 #define WINDOW_ANGSTROM 800.0
 
-extern const lam_module lam_module_spectrum;
+extern const lam_module lam_module_ctf_spectrum;
 
 LAM_INLINE void cut_row(const lam_block *block)
 {
@@ -36,9 +36,9 @@ LAM_INLINE void add_row(const lam_block *block)
 }
 LAM_CPU_KERNEL(add_row)
 
-static const lam_kernel cut = {"lam_spectrum_cut", &lam_module_spectrum, SPECTRUM_THREADS,
+static const lam_kernel cut = {"lam_spectrum_cut", &lam_module_ctf_spectrum, SPECTRUM_THREADS,
                                .cpu = LAM_CPU_VARIANTS(cut_row)};
-static const lam_kernel add = {"lam_spectrum_add", &lam_module_spectrum, SPECTRUM_THREADS,
+static const lam_kernel add = {"lam_spectrum_add", &lam_module_ctf_spectrum, SPECTRUM_THREADS,
                                .cpu = LAM_CPU_VARIANTS(add_row)};
 
 /* ---- The plan ---- */

@@ -19,14 +19,18 @@ class Scope:
     amplitude_contrast: float = 0.07
 
     def defocus(self, direction):
-        return (self.u + self.v) / 2 + (self.u - self.v) / 2 * np.cos(2 * (direction - np.radians(self.angle)))
+        return (self.u + self.v) / 2 + (self.u - self.v) / 2 * np.cos(
+            2 * (direction - np.radians(self.angle))
+        )
 
     def transfer(self, kx, ky):
         volts = 1e3 * self.voltage
         wavelength = 12.2643247 / (volts * (1 + 0.978466e-6 * volts)) ** 0.5
         kk = kx**2 + ky**2
         defocus = self.defocus(np.arctan2(ky, kx))
-        chi = np.pi * wavelength * kk * (defocus - 0.5e7 * self.cs * wavelength**2 * kk) + np.radians(self.phase)
+        chi = np.pi * wavelength * kk * (defocus - 0.5e7 * self.cs * wavelength**2 * kk) + np.radians(
+            self.phase
+        )
         return (1 - self.amplitude_contrast**2) ** 0.5 * np.sin(chi) + self.amplitude_contrast * np.cos(chi)
 
     def options(self):

@@ -1,4 +1,4 @@
-"""The CTF fit against simulated micrographs and CTFFIND. The files that `ctf` writes are in test_frames.py."""
+"""The CTF fit against simulated micrographs and CTFFIND. Its results files are in test_frames.py."""
 
 import csv
 from dataclasses import replace
@@ -148,7 +148,8 @@ def test_real_spectra_agree_with_ctffind(lamella, data):
 
 
 @pytest.mark.parametrize(
-    "option", ["--defocus-range=5000", "--defocus-range=0.5,5", "--defocus-range=9e4,1e4", "--resolution-range=4,4"]
+    "option",
+    ["--defocus-range=5000", "--defocus-range=0.5,5", "--defocus-range=9e4,1e4", "--resolution-range=4,4"],
 )
 def test_a_range_that_makes_no_sense_is_refused(lamella, option):
     np.save(lamella.folder / "in.npy", np.zeros(SHAPE, np.float32))

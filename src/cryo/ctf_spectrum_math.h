@@ -1,6 +1,6 @@
 /* What the kernels of an averaged spectrum share with their CPU twins. A block takes one row. */
-#ifndef LAM_OPS_CRYO_SPECTRUM_MATH_H
-#define LAM_OPS_CRYO_SPECTRUM_MATH_H
+#ifndef LAM_CRYO_CTF_SPECTRUM_MATH_H
+#define LAM_CRYO_CTF_SPECTRUM_MATH_H
 
 #include "codec/voxel_math.h"
 

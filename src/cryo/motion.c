@@ -8,8 +8,9 @@ enum {
     LEAST_SIDE = 16,
     CHUNK_BYTES = 2 << 20,
     MOST_SMALL_PIXELS = 1 << 22,
-    LEAST_SMALL_SIDE = 512, /* frames are not binned to less */
-    LEAST_MAP_SIDE = 256,   /* nor their spectra cropped to less for the search */
+    LEAST_SMALL_SIDE = 512,     /* frames are not binned to less */
+    LEAST_MAP_SIDE = 256,       /* nor their spectra cropped to less for the search */
+    MOST_FINE_PIXELS = 3 << 19, /* larger frames have signal enough when binned */
     WINDOW_REACH = 48,
 };
 
@@ -24,9 +25,10 @@ static motion_plane plane_of(int64_t width, int64_t height)
     return (motion_plane){width, height, bins, 2 * bins, 2 * bins * height * (int64_t)sizeof(float)};
 }
 
-static void shape_alignment(motion_shape *s, const lam_motion_params *p, const lam_device_info *device)
+static void shape_alignment(motion_shape *s, const lam_motion_params *p, const lam_device_info *device,
+                            bool is_fine)
 {
-    const int64_t most = lam_max(1, lam_min(p->size[0], p->size[1]) / LEAST_SMALL_SIDE);
+    const int64_t most = is_fine ? 1 : lam_max(1, lam_min(p->size[0], p->size[1]) / LEAST_SMALL_SIDE);
     const double by_area = ceil(sqrt((double)(p->size[0] * p->size[1]) / MOST_SMALL_PIXELS));
     s->factor =
         (int64_t)fmin(fmax(round(SMALL_PIXEL_ANGSTROM / p->pixel_angstrom), fmax(by_area, 1)), (double)most);
@@ -49,7 +51,7 @@ static void shape_alignment(motion_shape *s, const lam_motion_params *p, const l
     s->most_cells = p->is_rigid ? 0 : (small[0] / MOTION_CELL) * (small[1] / MOTION_CELL);
 }
 
-static motion_shape shape_of(const lam_motion_params *p, const lam_device_info *device)
+static motion_shape shape_of(const lam_motion_params *p, const lam_device_info *device, bool is_fine)
 {
     const int64_t width = p->size[0], height = p->size[1];
     const double binning = fmax(p->binning, 1);
@@ -60,7 +62,7 @@ static motion_shape shape_of(const lam_motion_params *p, const lam_device_info *
         .frames = p->size[2],
         .stored_bytes = width * height * lam_dtype_bytes(p->dtype),
     };
-    shape_alignment(&s, p, device);
+    shape_alignment(&s, p, device, is_fine && width * height <= MOST_FINE_PIXELS);
     if (p->thumbnail_side > 0) {
         s.thumbnail_factor = lam_min(lam_div_up(lam_max(s.sum.width, s.sum.height), p->thumbnail_side),
                                      lam_min(s.sum.width, s.sum.height));
@@ -79,7 +81,26 @@ static motion_shape shape_of(const lam_motion_params *p, const lam_device_info *
     return s;
 }
 
-/* ---- Memory ---- */
+static lam_motion outline_of(const lam_motion_params *params, const lam_device_info *device)
+{
+    lam_motion m = {.device = device,
+                    .params = *params,
+                    .usual = shape_of(params, device, false),
+                    .finest = shape_of(params, device, true),
+                    .tables_dose = -1};
+    m.finest.yield_bytes = lam_max(m.finest.yield_bytes, m.usual.yield_bytes);
+    m.finest.tray_bytes = m.usual.tray_bytes = lam_max(m.finest.tray_bytes, m.usual.tray_bytes);
+    m.shape = m.finest;
+    return m;
+}
+
+/* ---- Memory, which is measured by the finest shape ---- */
+
+#define PLANES(m)                                                                                   \
+    {                                                                                               \
+        &(m)->usual.frame, &(m)->usual.sum, &(m)->usual.small, &(m)->usual.map, &(m)->finest.small, \
+            &(m)->finest.map                                                                        \
+    }
 
 static lam_span carve(lam_buffer *room, int64_t *used, int64_t bytes)
 {
@@ -92,7 +113,7 @@ static lam_span carve(lam_buffer *room, int64_t *used, int64_t bytes)
 static int64_t lay_out(lam_motion *m, bool holds_shelf)
 {
     const motion_shape *s = &m->shape;
-    const motion_plane *planes[] = {&s->frame, &s->sum, &s->small, &s->map};
+    const motion_plane *planes[] = PLANES(m);
     int64_t used = 0, fft_bytes = 0;
     for (int i = 0; i < LAM_COUNT(planes); i++)
         fft_bytes = lam_max(fft_bytes, lam_fft2_work_bytes(m->device, planes[i]->width, planes[i]->height));
@@ -148,7 +169,7 @@ static int64_t bytes_to_hold(lam_motion *m, int holds)
 void lam_motion_needs(const lam_motion_params *params, const lam_device_info *device, int64_t *least_bytes,
                       int64_t *most_bytes)
 {
-    lam_motion m = {.device = device, .params = *params, .shape = shape_of(params, device)};
+    lam_motion m = outline_of(params, device);
     *least_bytes = bytes_to_hold(&m, HOLDS_NOTHING);
     *most_bytes = bytes_to_hold(&m, HOLDS_MOVIES);
 }
@@ -208,7 +229,7 @@ static lam_status set_up(lam_motion *m, int64_t budget_bytes, lam_error *err)
     LAM_TRY(take_host_memory(m, err));
     LAM_TRY(lam_event_create(device, &m->done, err));
     LAM_TRY(lam_motion_load_steps(device, err));
-    const motion_plane *planes[] = {&m->shape.frame, &m->shape.sum, &m->shape.small, &m->shape.map};
+    const motion_plane *planes[] = PLANES(m);
     for (int i = 0; i < LAM_COUNT(planes); i++)
         LAM_TRY(lam_fft2_load(device, planes[i]->width, planes[i]->height, err));
     return lam_motion_send_gain(m, err);
@@ -225,8 +246,9 @@ lam_status lam_motion_create(lam_worker *worker, const lam_motion_params *params
     lam_motion *m = malloc(sizeof *m);
     if (!m)
         return lam_fail_memory(err, "motion correction");
-    const lam_device_info *device = lam_device_describe(worker->device);
-    *m = (lam_motion){worker, device, *params, deadline, shape_of(params, device), .tables_dose = -1};
+    *m = outline_of(params, lam_device_describe(worker->device));
+    m->worker = worker;
+    m->deadline = deadline;
 
     const lam_status status = set_up(m, budget_bytes, err);
     if (status)
@@ -253,7 +275,7 @@ void lam_motion_destroy(lam_motion *m)
 
 int64_t lam_motion_device_bytes(const lam_motion *m)
 {
-    return lam_buffer_span(m->room).bytes + (m->in_hand.buffer ? 0 : shelf_bytes(&m->shape)) +
+    return lam_buffer_span(m->room).bytes + (m->in_hand.buffer ? 0 : shelf_bytes(&m->finest)) +
            m->slot_count * slot_bytes(&m->shape);
 }
 

@@ -23,6 +23,11 @@ enum {
 #define PINNED 0.15
 #define FREED 0.5
 
+/* Binned frames are given up if each is less certain than this, or if they fail with less signal than that.
+ */
+#define ROUGH_PIXELS 0.08
+#define PLAIN_SIGNIFICANCE 3
+
 static motion_align_params params_for(const lam_motion *m, motion_grid grid, int64_t frame)
 {
     const motion_plane *small = &m->shape.small;
@@ -71,7 +76,8 @@ static lam_status make_small_frames(lam_motion *m, lam_error *err)
             (float)(1 / (m->noise * factor * sqrt((double)(s->filled[0] * s->filled[1])))), /* bins near 1 */
         .slope = 1 / (float)s->fade,
     };
-    LAM_TRY(lam_queue_fill(m->worker->compute, m->totals, 0, err));
+    LAM_TRY(lam_queue_fill(m->worker->compute, lam_span_part(m->totals, 0, MOTION_PLANES * s->small.bytes), 0,
+                           err));
     LAM_TRY(lam_queue_fill(m->worker->compute, m->model, 0, err));
     for (int64_t frame = 0; frame < s->frames; frame++) {
         const lam_span small = lam_motion_place(m, frame);
@@ -179,15 +185,17 @@ static lam_status attempt(lam_motion *m, lam_motion_stance stance, verdict *v, l
     LAM_TRY(fit_model(m, err));
     const double as_they_are = lam_motion_model_evidence(&m->spectrum);
 
-    lam_motion_search search = {0};
-    for (int round = 0; round < MOST_SEARCHES && !search.has_settled; round++) {
+    const double places = (double)(m->shape.window[0] * m->shape.window[1]);
+    for (int round = 0; round < MOST_SEARCHES; round++) {
+        lam_motion_search search;
         LAM_TRY(search_once(m, round, &search, err));
         LAM_TRY(move_frames(m, err));
         LAM_TRY(fit_model(m, err));
+        *v = (verdict){fmax(as_they_are, lam_motion_model_aligned_evidence(&m->spectrum, places)), INFINITY,
+                       search.is_on_limit};
+        if (search.has_settled || (round >= MOST_SEARCHES / 2 && v->significance < 0.5))
+            break;
     }
-    const double places = (double)(m->shape.window[0] * m->shape.window[1]);
-    *v = (verdict){fmax(as_they_are, lam_motion_model_aligned_evidence(&m->spectrum, places)), INFINITY,
-                   search.is_on_limit};
     if (!(v->significance >= 1))
         return LAM_OK;
 
@@ -225,8 +233,13 @@ static lam_status judge(const lam_motion *m, const verdict *v, lam_error *err)
     return LAM_OK;
 }
 
-static lam_status align_whole_frames(lam_motion *m, double *significance, lam_error *err)
+static lam_status align_as(lam_motion *m, const motion_shape *shape, double *significance, lam_error *err)
 {
+    m->shape = *shape;
+    memcpy(m->path.window, shape->window, sizeof shape->window);
+    start_model(m);
+    LAM_TRY(make_small_frames(m, err));
+
     verdict v;
     LAM_TRY(attempt(m, LAM_MOTION_NEUTRAL, &v, err));
     if (!(v.significance >= 1)) {
@@ -239,6 +252,19 @@ static lam_status align_whole_frames(lam_motion *m, double *significance, lam_er
     }
     *significance = v.significance;
     return judge(m, &v, err);
+}
+
+/* Binning saves most of the work, but a faint specimen with fine detail needs all of its frequencies. */
+static lam_status align_whole_frames(lam_motion *m, double *significance, lam_error *err)
+{
+    const lam_status usual = align_as(m, &m->usual, significance, err);
+    const bool is_rough = m->path.uncertainty * (double)m->usual.factor > ROUGH_PIXELS &&
+                          lam_motion_model_is_fine(&m->spectrum);
+    if (m->finest.factor == m->usual.factor ||
+        (usual ? usual != LAM_ERR_DATA || *significance > PLAIN_SIGNIFICANCE : !is_rough))
+        return usual;
+    const lam_status finest = align_as(m, &m->finest, significance, err);
+    return finest == LAM_ERR_DATA && !usual ? align_as(m, &m->usual, significance, err) : finest;
 }
 
 /* ---- Local motion ---- */
@@ -335,8 +361,6 @@ lam_status lam_motion_align(lam_motion *m, double *significance, lam_error *err)
     lam_motion_field_reset(&m->field, 0, 0);
     if (m->shape.frames == 1)
         return LAM_OK;
-    start_model(m);
-    LAM_TRY(make_small_frames(m, err));
     LAM_TRY(align_whole_frames(m, significance, err));
     return m->params.is_rigid ? LAM_OK : align_locally(m, err);
 }

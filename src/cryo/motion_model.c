@@ -12,7 +12,8 @@
 /* The kernels' floats would cancel at a greater ratio of signal to noise, and there is nothing to gain. */
 #define MOST_RATIO 100
 
-/* So much of a specimen may seem to stay put: a lattice's spots, or the parts that move less than the whole. */
+/* So much of a specimen may seem to stay put: a lattice's spots, or the parts that move less than the whole.
+ */
 #define MOST_LEAK 0.3
 
 #define HOPED_RATIO 0.005
@@ -54,6 +55,14 @@ static void gather_rings(lam_motion_model *model, const motion_grid *grid, const
     }
 }
 
+/* Of one bin's mean product over so many pairs of frames, if there is no specimen. */
+static double chance_variance(const lam_motion_model *model, const lam_motion_ring *ring, double pairs)
+{
+    const double pattern = fmin(model->pattern, ring->power), noise = ring->power - pattern;
+    return (pattern * pattern + 2 * pattern * noise / (double)model->frames + noise * noise / (2 * pairs)) /
+           model->fill;
+}
+
 /* still = pattern + overlap * specimen, and moved = specimen + overlap * pattern. Where little moves, the two
  * cannot be told apart, and it is safer to suspect the pattern. */
 static void fit_pattern(lam_motion_model *model)
@@ -67,14 +76,19 @@ static void fit_pattern(lam_motion_model *model)
         model->pattern_count += ring->count;
     }
     model->pattern = sum > 0 ? sum / model->pattern_count : 0;
-}
 
-/* Of one bin's mean product over so many pairs of frames, if there is no specimen. */
-static double chance_variance(const lam_motion_model *model, const lam_motion_ring *ring, double pairs)
-{
-    const double pattern = fmin(model->pattern, ring->power), noise = ring->power - pattern;
-    return (pattern * pattern + 2 * pattern * noise / (double)model->frames + noise * noise / (2 * pairs)) /
-           model->fill;
+    /* A flat pattern is in every ring. A still specimen is not, for the contrast transfer has zeros. */
+    double most = model->pattern;
+    for (int r = 0; r < MOTION_RINGS; r++) {
+        const lam_motion_ring *ring = &model->ring[r];
+        if (ring->count == 0)
+            continue;
+        const double shared = fmax(fmax(ring->still, ring->moved), 0);
+        if (shared + CHANCE_SIGMAS * sqrt(chance_variance(model, ring, pairs_of(model)) / ring->count) <
+            model->pattern)
+            most = fmin(most, shared);
+    }
+    model->pattern = most;
 }
 
 /* A pattern need not be flat: more is believed of a ring that shows it beyond doubt. */
@@ -86,7 +100,8 @@ static double ring_pattern(const lam_motion_model *model, const lam_motion_ring 
         return model->pattern;
     const double apart = 1 - ring->overlap * ring->overlap;
     const double leak = MOST_LEAK * fmax(ring->moved, 0);
-    return fmax(model->pattern, (ring->still - ring->overlap * ring->moved - leak) / apart - 3 * doubt / sqrt(apart));
+    return fmax(model->pattern,
+                (ring->still - ring->overlap * ring->moved - leak) / apart - 3 * doubt / sqrt(apart));
 }
 
 void lam_motion_model_fit(lam_motion_model *model, const motion_grid *grid, const float *sums)
@@ -131,6 +146,19 @@ double lam_motion_model_followed(const lam_motion_model *model)
         regained += weight * (ring->moved - ring->still + (1 - ring->overlap) * ring->pattern);
     }
     return moving > MOTION_RINGS ? regained / moving : 1; /* noise gives half for each ring */
+}
+
+bool lam_motion_model_is_fine(const lam_motion_model *model)
+{
+    double outer = 0, all = 0;
+    for (int r = 0; r < MOTION_RINGS; r++) {
+        const double ratio = model->table[MOTION_SPECIMEN][r];
+        const double information =
+            model->ring[r].count * r * r * ratio * ratio / (1 + (double)model->frames * ratio);
+        outer += r >= OUTER_FREQUENCY * model->rings ? information : 0;
+        all += information;
+    }
+    return outer > all / 10;
 }
 
 bool lam_motion_model_has_pattern(const lam_motion_model *model)

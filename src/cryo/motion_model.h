@@ -41,6 +41,9 @@ void lam_motion_model_fit(lam_motion_model *model, const motion_grid *grid, cons
 /* The share of what plainly moves that the alignment follows; 1 if nothing does. */
 double lam_motion_model_followed(const lam_motion_model *model);
 
+/* Whether the highest frequencies say much about the shifts, so that yet higher ones would. */
+bool lam_motion_model_is_fine(const lam_motion_model *model);
+
 /* Whether, where the specimen has power, the pattern matters beside the noise of the sum. */
 bool lam_motion_model_has_pattern(const lam_motion_model *model);
 

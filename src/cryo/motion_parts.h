@@ -52,7 +52,8 @@ struct lam_motion {
     const lam_device_info *device;
     lam_motion_params params;
     lam_deadline deadline;
-    motion_shape shape;
+    motion_shape usual, finest; /* the second, for a faint movie, may be binned less */
+    motion_shape shape;         /* the one in use */
     lam_event *done;
     int slot_count;
     int64_t chunk_rows;

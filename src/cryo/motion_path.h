@@ -14,7 +14,8 @@ typedef struct lam_motion_slope {
 } lam_motion_slope;
 
 typedef struct lam_motion_path {
-    int64_t frames, window[2];
+    int64_t frames;
+    int64_t window[2];        /* may be made smaller */
     double (*at)[2];          /* their mean is zero */
     lam_motion_slope *slopes; /* for the caller to fill */
     double uncertainty;       /* of a frame by itself, after a refinement */

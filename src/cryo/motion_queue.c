@@ -84,17 +84,19 @@ static lam_span shelved(const lam_motion *m, int64_t frame)
 
 lam_span lam_motion_place(const lam_motion *m, int64_t frame)
 {
-    return m->in_hand.buffer ? m->in_hand : shelved(m, frame);
+    return m->in_hand.buffer ? lam_span_part(m->in_hand, 0, m->shape.small.bytes) : shelved(m, frame);
 }
 
 lam_status lam_motion_take(lam_motion *m, int64_t frame, lam_error *err)
 {
-    return m->in_hand.buffer ? lam_queue_copy(m->worker->compute, m->in_hand, shelved(m, frame), err)
-                             : LAM_OK;
+    return m->in_hand.buffer
+               ? lam_queue_copy(m->worker->compute, lam_motion_place(m, frame), shelved(m, frame), err)
+               : LAM_OK;
 }
 
 lam_status lam_motion_put_back(lam_motion *m, int64_t frame, lam_error *err)
 {
-    return m->in_hand.buffer ? lam_queue_copy(m->worker->compute, shelved(m, frame), m->in_hand, err)
-                             : LAM_OK;
+    return m->in_hand.buffer
+               ? lam_queue_copy(m->worker->compute, shelved(m, frame), lam_motion_place(m, frame), err)
+               : LAM_OK;
 }

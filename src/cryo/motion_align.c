@@ -205,7 +205,7 @@ static lam_status attempt(lam_motion *m, lam_motion_stance stance, verdict *v, l
         LAM_TRY(move_frames(m, err));
         if (round < MOST_FITS)
             LAM_TRY(fit_model(m, err));
-        if (round > 0 && v->step <= fmax(SETTLED, fmin(m->path.uncertainty / 20, UNSETTLED / 2)))
+if (round > 0 && v->step <= fmax(SETTLED, fmin(m->path.uncertainty / 20, UNSETTLED / 2)))
             break;
     }
     return LAM_OK;
@@ -251,6 +251,7 @@ static lam_status align_as(lam_motion *m, const motion_shape *shape, double *sig
             LAM_TRY(attempt(m, LAM_MOTION_NEUTRAL, &v, err));
     }
     *significance = v.significance;
+LAM_TRY(lam_motion_wait(m, err)); /* a movie that fails leaves no work behind */
     return judge(m, &v, err);
 }
 

@@ -109,23 +109,27 @@ def movies(b: Bench) -> None:
     clear(b, paths)
 
 
-def make_small_movie(folder: Path, seed: int) -> tuple[Path, float, Any]:
+def make_small_movies(folder: Path, seed: int) -> list[tuple[Path, float, Any]]:
+    """Simulating takes longer than the runs, so each movie also serves with x, y or time reversed."""
     rng = np.random.default_rng(seed)
     u = rng.uniform(8000, 25000)
     image = simulator.specimen(
         (1024, 1024), rng, 0.12, 0.7, (u, u - rng.uniform(0, 1000), rng.uniform(0, 180))
     )
-    path = simulator.drift(20, rng)
-    tifffile.imwrite(
-        folder / f"{seed}.tif", simulator.movie(image, path, rng)[:, ::-1], photometric="minisblack"
-    )
-    return folder / f"{seed}.tif", u, path
+    drift = simulator.drift(20, rng)
+    frames, made = simulator.movie(image, drift, rng), []
+    for x, y, t in (1, 1, 1), (-1, 1, 1), (1, -1, 1), (-1, -1, 1), (1, 1, -1):
+        path = folder / f"{seed}_{x}_{y}_{t}.tif"
+        tifffile.imwrite(path, np.ascontiguousarray(frames[::t, ::-y, ::x]), photometric="minisblack")
+        made.append((path, u, drift[::t] * (x, y)))
+    return made
 
 
 def movies_repeat(b: Bench) -> None:
     """Six runs over movies of 20 frames of 1024^2: none may fail, and every file must be the same"""
     with ProcessPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        made = list(pool.map(partial(make_small_movie, b.folder), range(6 if b.backends == ["cpu"] else 150)))
+        groups = pool.map(partial(make_small_movies, b.folder), range(1 if b.backends == ["cpu"] else 30))
+        made = [movie for group in groups for movie in group]
     paths, digests = [path for path, _, _ in made], set()
     for devices in "0", "0,0,0":
         seconds = []

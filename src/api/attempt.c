@@ -63,7 +63,8 @@ static lam_status prepare_steps(lam_attempt *a, lam_volume *result, lam_error *e
                         "--nan keep is for convert alone, since %s would spread them; use --nan zero",
                         job->steps[0].op->type->name);
     a->files = lam_job_files(job, a->scratch_dir, a->run.notices);
-    a->scene = (lam_scene){&a->files, a->run.notices, lam_context_threads(job->context), a->run.stop};
+    a->scene = (lam_scene){&a->files, a->run.notices, lam_context_threads(job->context), a->run.stop,
+                           job->input.path};
     for (int i = 0; i < job->step_count; i++) {
         a->steps[i] = lam_op_copy(job->steps[i].op);
         if (!a->steps[i])

@@ -197,6 +197,16 @@ static lam_status reconstruct_open(lam_op *op, const char *path, lam_source *fra
     return LAM_OK;
 }
 
+static bool is_raw_scan(const char *path)
+{
+    lam_scan *scan = NULL;
+    const bool is_raw = path &&
+                        !lam_scan_open(path, &(lam_scan_params){.needs_no_angles = true}, &scan, NULL) &&
+                        scan->is_raw;
+    lam_scan_close(scan);
+    return is_raw;
+}
+
 static lam_status open_earlier_step(struct reconstruct *r, lam_error *err)
 {
     static const lam_source_class unreadable = {.format = "step"};
@@ -204,6 +214,11 @@ static lam_status open_earlier_step(struct reconstruct *r, lam_error *err)
     r->earlier_step = (lam_source){&unreadable, "the step before reconstruct", r->op.in, "f32"};
     if (r->keys)
         return lam_fail(err, LAM_ERR_USAGE, "--keys needs reconstruct to be the chain's first step");
+    if (!r->flat && is_raw_scan(r->op.scene->input_path))
+        lam_notice(&r->op.scene->notices,
+                   "%s: has flats, which reconstruct sees only as a chain's first step; here it takes its "
+                   "input as line integrals",
+                   r->op.scene->input_path);
     return reconstruct_open(&r->op, NULL, &r->earlier_step, &projections, err);
 }
 

@@ -212,10 +212,19 @@ lam_orbit lam_rig_orbit(const lam_rig *rig, double center)
     };
 }
 
+static lam_status check(const lam_geometry *geometry, lam_error *err)
+{
+    LAM_TRY(lam_geometry_check(geometry, err));
+    if (!lam_geometry_sees_volume(geometry))
+        return lam_fail(err, LAM_ERR_USAGE,
+                        "no ray passes through the volume; check the centre, the sizes and their units");
+    return LAM_OK;
+}
+
 lam_status lam_rig_pose(const lam_rig *rig, double center, lam_geometry *g, lam_error *err)
 {
     if (rig->vectors) {
-        const lam_status status = lam_geometry_check(g, err);
+        const lam_status status = check(g, err);
         if (status)
             lam_error_prefix(err, "%s", rig->vectors);
         return status;
@@ -227,7 +236,7 @@ lam_status lam_rig_pose(const lam_rig *rig, double center, lam_geometry *g, lam_
     for (int64_t i = 0; i < g->sinograms[LAM_VIEW]; i++)
         g->poses[i] =
             lam_orbit_pose(&orbit, g->sinograms[LAM_COLUMN], g->sinograms[LAM_ROW], rig->angles_rad[i]);
-    return lam_geometry_check(g, err);
+    return check(g, err);
 }
 
 void lam_rig_sign(const lam_rig *rig, lam_op *step)

@@ -27,6 +27,7 @@ typedef struct lam_scene {
     lam_notices notices;
     int threads;
     const atomic_bool *stop;
+    const char *input_path; /* the job's; NULL unless that is a file */
 } lam_scene;
 
 /* What an operation must know of its input before the run. It is pulled through the steps before, and so is

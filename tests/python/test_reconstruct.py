@@ -1,5 +1,6 @@
 """`project` and `reconstruct` as steps: conventions, options, chains and splits; see also test_solvers.py."""
 
+import h5py
 import mrcfile
 import numpy as np
 import pytest
@@ -109,6 +110,26 @@ def test_a_chain_gives_what_its_steps_give(step, method):
     assert np.array_equal(chained, volume)
 
 
+def test_a_later_reconstruct_says_that_it_misses_the_flats(lamella):
+    with h5py.File(lamella.folder / "scan.h5", "w") as file:
+        file["exchange/data"] = np.full((6, 4, 8), 50, np.uint16)
+        file["exchange/data_white"] = np.full((2, 4, 8), 100, np.uint16)
+    chain = [
+        "bin",
+        "scan.h5",
+        "out.npy",
+        "--factor",
+        "2,2,1",
+        "--force",
+        "+",
+        "reconstruct",
+        "--angle-range",
+        "0,180",
+    ]
+    assert "has flats" in lamella(*chain).stderr
+    assert "has flats" not in lamella(*chain, "--flat", 100, "--center", 1.5).stderr
+
+
 def test_reconstruct_streams_into_later_steps(step):
     scan = np.random.default_rng(5).random((20, 64, 32), np.float32)
     step("reconstruct", scan, "--angle-range", "0,180", "+", "denoise", "+", "bin", "--factor", 2)
@@ -176,6 +197,7 @@ def test_swapped_flats_are_named_rather_than_the_centre(lamella):
         ("--angle-range 0,180 --method os-sart --subsets 7", "only 6 views"),
         ("--angle-range 0,180 --paganin 100", "needs --energy"),
         ("--angle-range 0,180 --center-sweep 5,2", "a lowest and a highest"),
+        ("--angle-range 0,180 --center-row 100", "no ray passes through the volume"),
         ("--vectors v.txt", "needs --geometry"),
         ("--vectors v.txt --geometry cone --center 3", "leave --center out"),
         ("--vectors v.txt --geometry parallel", "5 rows of vectors for 6 views"),

@@ -92,3 +92,27 @@ lam_status lam_geometry_check(const lam_geometry *geometry, lam_error *err)
     }
     return LAM_OK;
 }
+
+bool lam_geometry_sees_volume(const lam_geometry *geometry)
+{
+    const double size[2] = {(double)geometry->sinograms[LAM_COLUMN], (double)geometry->sinograms[LAM_ROW]};
+    for (int64_t view = 0; view < geometry->sinograms[LAM_VIEW]; view++) {
+        double m[3][4];
+        unsigned all_beyond = ~0U; /* a bit for each edge of the detector */
+        lam_geometry_matrix(geometry, view, m);
+        for (int corner = 0; corner < 8; corner++) {
+            double p[3];
+            for (int i = 0; i < 3; i++)
+                p[i] = corner >> i & 1 ? (double)geometry->volume[i] - 0.5 : -0.5;
+            unsigned beyond = 0;
+            for (int i = 0; i < 2; i++) {
+                const double place = (lam_dot(m[i], p) + m[i][3]) / (lam_dot(m[2], p) + m[2][3]);
+                beyond = beyond << 2 | (place < -0.5) << 1 | (place > size[i] - 0.5);
+            }
+            all_beyond &= beyond;
+        }
+        if (!all_beyond)
+            return true;
+    }
+    return false;
+}

@@ -52,6 +52,9 @@ bool lam_geometry_matrix(const lam_geometry *geometry, int64_t view, double m[3]
  * Operations take for granted that their geometry has passed. */
 lam_status lam_geometry_check(const lam_geometry *geometry, lam_error *err);
 
+/* Whether the volume's shadow touches the detector in any view of a geometry that has passed. */
+bool lam_geometry_sees_volume(const lam_geometry *geometry);
+
 static inline double lam_dot(const double a[3], const double b[3])
 {
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2];

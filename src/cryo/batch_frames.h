@@ -21,7 +21,7 @@ typedef struct lam_frames {
     uint8_t *defects;
     const lam_item *gain_witnesses[2]; /* the movies that the gain's orientation is tried on */
     lam_mdoc mdoc;
-    bool overlaps_writing; /* the host has room for two movies' sums for each worker */
+    int harvests; /* how many movies' sums each worker may hold on the host */
 } lam_frames;
 
 static inline lam_frames *lam_frames_of(const lam_batch *batch)

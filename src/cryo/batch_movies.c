@@ -1,16 +1,18 @@
-/* The movies' way through the workers. Each worker goes in rounds: while one thread decodes a movie, a second
- * aligns the one before, and a third fits and writes the one before that. */
+/* The movies' way through the workers. Each worker goes in rounds: one thread decodes a movie while another
+ * aligns the one before. Further threads fit and write what comes out, each with a harvest of its own. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "cryo/batch_frames.h"
 
 #define THUMBNAIL_SIDE 512
+#define MOST_HARVESTS 8  /* a fit takes several times as long as a GPU needs for a small movie */
 #define SPECTRUM_SHARE 8 /* of a budget that is short, the spectrum gets this part */
 
 /* What is left of a movie once the device is done with it. The images are by product, from the odd one on. */
 typedef struct harvest {
     lam_batch *batch;
+    bool is_full; /* it is then its thread's to empty */
     lam_item *item;
     lam_volume volume;
     float *images[3];
@@ -36,7 +38,11 @@ typedef struct line {
     int64_t spectrum_bytes;
 
     passage loading, aligning;
-    harvest harvests[2], *filling, *writing;
+    harvest harvests[MOST_HARVESTS], *filling;
+
+    pthread_mutex_t lock; /* over what follows, and which harvests are full */
+    pthread_cond_t changed;
+    bool has_ended; /* no more harvests will be filled */
 } line;
 
 /* ---- Memory ---- */
@@ -121,8 +127,10 @@ lam_status lam_frames_plan(lam_batch *batch, lam_error *err)
         return lam_plan_refuse(budget, needed, err);
 
     const int64_t sums = pixels * (f->has_halves ? 3 : 1) * (int64_t)sizeof(float) * budget->workers;
-    f->overlaps_writing = batch->host_bytes + 2 * sums <= batch->host_budget / 2;
-    batch->host_bytes += f->overlaps_writing ? 2 * sums : sums;
+    const int64_t affordable = (batch->host_budget / 2 - batch->host_bytes) / lam_max(sums, 1);
+    f->harvests =
+        (int)lam_clamp(lam_min(affordable, lam_div_up(batch->threads, budget->workers)), 1, MOST_HARVESTS);
+    batch->host_bytes += f->harvests * sums;
     if (batch->host_bytes > batch->host_budget)
         return lam_fail(
             err, LAM_ERR_BUDGET,
@@ -298,7 +306,6 @@ static lam_status deliver(harvest *h, lam_error *err)
         status = lam_item_publish(h->batch, h->item, produce, h, err);
     free(h->spectrum.amplitudes);
     h->spectrum.amplitudes = NULL;
-    h->item = NULL;
     return status;
 }
 
@@ -310,16 +317,47 @@ static bool is_alive(const passage *p)
     return p->item && p->item->state != LAM_ITEM_FAILED;
 }
 
-/* Writing starts first, so that no other stage's failure costs a movie that is done. */
 static lam_status run_stage(void *context, int64_t stage, int lane, lam_error *err)
 {
     (void)lane;
     line *l = context;
-    if (stage == 0)
-        return l->writing->item ? deliver(l->writing, err) : LAM_OK;
-    const passage *p = stage == 1 ? &l->aligning : &l->loading;
-    return is_alive(p) ? lam_item_judge(l->batch, p->item, stage == 1 ? align(l, err) : load(l, err), err)
+    const passage *p = stage == 0 ? &l->aligning : &l->loading;
+    return is_alive(p) ? lam_item_judge(l->batch, p->item, stage == 0 ? align(l, err) : load(l, err), err)
                        : LAM_OK;
+}
+
+static void announce(line *l, bool *flag, bool value)
+{
+    pthread_mutex_lock(&l->lock);
+    *flag = value;
+    pthread_cond_broadcast(&l->changed);
+    pthread_mutex_unlock(&l->lock);
+}
+
+/* The first that is empty, so that the others take memory only if they are needed. NULL after a failure. */
+static harvest *await_empty(line *l)
+{
+    harvest *empty = NULL;
+    pthread_mutex_lock(&l->lock);
+    while (!l->has_ended) {
+        for (int i = lam_frames_of(l->batch)->harvests - 1; i >= 0; i--)
+            empty = l->harvests[i].is_full ? empty : &l->harvests[i];
+        if (empty)
+            break;
+        pthread_cond_wait(&l->changed, &l->lock);
+    }
+    pthread_mutex_unlock(&l->lock);
+    return empty;
+}
+
+static bool await_full(line *l, const harvest *h)
+{
+    pthread_mutex_lock(&l->lock);
+    while (!h->is_full && !l->has_ended)
+        pthread_cond_wait(&l->changed, &l->lock);
+    const bool is_full = h->is_full;
+    pthread_mutex_unlock(&l->lock);
+    return is_full;
 }
 
 /* Whether the movie can be loaded in the coming round. */
@@ -332,50 +370,73 @@ static lam_status admit(line *l, lam_item *item, bool *is_admitted, lam_error *e
 
 static lam_status run_rounds(line *l, lam_error *err)
 {
-    const bool overlaps_writing = lam_frames_of(l->batch)->overlaps_writing;
     lam_item *next = lam_batch_claim(l->batch);
-    while (next || l->aligning.item || l->writing->item) {
+    while ((next || l->aligning.item) && (l->filling = await_empty(l))) {
         bool is_admitted = false;
         if (next)
             LAM_TRY(admit(l, next, &is_admitted, err));
         l->loading = (passage){is_admitted ? next : NULL, NULL, l->aligning.item ? !l->aligning.slot : 0};
-        LAM_TRY(lam_team_run(l->stages, 3, run_stage, l, err));
+        LAM_TRY(lam_team_run(l->stages, 2, run_stage, l, err));
 
         l->filling->item = l->aligning.item;
+        announce(l, &l->filling->is_full, l->aligning.item != NULL);
         lam_source_close(l->aligning.frames);
         l->aligning = l->loading;
         l->loading = (passage){0};
-        if (overlaps_writing) {
-            harvest *full = l->filling;
-            l->filling = l->writing;
-            l->writing = full;
-        } else if (l->filling->item) {
-            LAM_TRY(deliver(l->filling, err));
-        }
         next = is_admitted ? lam_batch_claim(l->batch) : next;
     }
     return LAM_OK;
+}
+
+static lam_status empty_harvests(line *l, harvest *h, lam_error *err)
+{
+    while (await_full(l, h)) {
+        LAM_TRY(deliver(h, err));
+        announce(l, &h->is_full, false);
+    }
+    return LAM_OK;
+}
+
+/* The rounds start last, so that every harvest has its thread. What is full is delivered whatever fails. */
+static lam_status run_role(void *context, int64_t role, int lane, lam_error *err)
+{
+    (void)lane;
+    line *l = context;
+    const lam_status status = role < lam_frames_of(l->batch)->harvests
+                                  ? empty_harvests(l, &l->harvests[role], err)
+                                  : run_rounds(l, err);
+    if (status)
+        atomic_store(&l->batch->has_halted, true);
+    announce(l, &l->has_ended, true);
+    return status;
 }
 
 static lam_status run_line(void *context, int64_t index, int lane, lam_error *err)
 {
     (void)lane;
     lam_batch *batch = context;
-    line l = {.batch = batch, .worker = &batch->run->workers[index], .harvests = {{batch}, {batch}}};
-    l.filling = &l.harvests[0];
-    l.writing = &l.harvests[1];
-    lam_status status = lam_team_create(batch->threads > 1 ? 3 : 1, &l.stages, err);
+    line l = {.batch = batch,
+              .worker = &batch->run->workers[index],
+              .lock = PTHREAD_MUTEX_INITIALIZER,
+              .changed = PTHREAD_COND_INITIALIZER};
+    for (int i = 0; i < MOST_HARVESTS; i++)
+        l.harvests[i].batch = batch;
+    const int role_count = lam_frames_of(batch)->harvests + 1;
+    lam_team *roles = NULL;
+    lam_status status = lam_team_create(batch->threads > 1 ? 2 : 1, &l.stages, err);
     if (!status)
-        status = run_rounds(&l, err);
-    if (status) {
-        atomic_store(&batch->has_halted, true);
+        status = lam_team_create(role_count, &roles, err);
+    if (!status)
+        status = lam_team_run(roles, role_count, run_role, &l, err);
+    if (status)
         lam_worker_drop_queues(l.worker);
-    }
+
     lam_motion_destroy(l.motion);
+    lam_team_destroy(roles);
     lam_team_destroy(l.stages);
     lam_source_close(l.loading.frames);
     lam_source_close(l.aligning.frames);
-    for (harvest *h = l.harvests; h < l.harvests + 2; h++) {
+    for (harvest *h = l.harvests; h < l.harvests + MOST_HARVESTS; h++) {
         for (int i = 0; i < 3; i++)
             free(h->images[i]);
         free(h->thumbnail);

@@ -69,6 +69,7 @@ static void failed_items_leave_a_report_and_cancelling_leaves_what_is_done(void 
     lam_error err;
     film();
     lam_context *context = trial_context(trial_backend("cpu"));
+    assert_ok(lam_context_set(context, "threads", "1", &err)); /* so that few movies are under way at once */
     lam_job *job = make_job(context, "frames", "out", MOVIES + 1);
     lam_job_on_progress(job, cancel_at_once, job);
     assert_fails(lam_job_run(job, &err), LAM_ERR_CANCELLED, "--resume goes on");

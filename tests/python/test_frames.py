@@ -300,7 +300,7 @@ def test_a_file_that_cannot_be_written_ends_the_run(lamella, movies, names):
     error = lamella.fails(
         *options, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
     )
-    assert "out/c.mrc" in error and "1 of 4 finished" in error
+    assert re.search(r"out/[abc]\.mrc", error) and "1 of 4 finished" in error
     assert all(name.startswith("small") for name in contents())
     assert lamella.json(*options, "--resume")["resumed"] == 1
 

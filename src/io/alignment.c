@@ -189,8 +189,8 @@ static lam_status read_rows(const aln *a, const lam_sheet *sheet, lam_alignment 
 static bool fill_gaps(const aln *a, lam_alignment *out, int base, bool *is_dark)
 {
     memset(is_dark, 0, out->raw_count);
-    for (const dark *d = a->darks; d < a->darks + a->dark_count; d++) {
-        const int64_t section = (int64_t)(base < 0 ? d->place : d->sec - base);
+    for (int64_t i = 0; i < a->dark_count; i++) {
+        const int64_t section = (int64_t)(base < 0 ? a->darks[i].place : a->darks[i].sec - base);
         if (section < 0 || section >= out->raw_count || is_dark[section])
             return false;
         is_dark[section] = true;

@@ -209,10 +209,10 @@ def test_phase_flipping_follows_the_gradient(tilt, backend):
         pairs = zip(angles, foci, strict=True)
         return [sim.defocused(points, shape, 0.9, a, AXIS, pixel, f, hand, response) for a, f in pairs]
 
-    options = f"--xf angles.xf --method none --backend {backend}"
+    options = "--xf angles.xf --method none"
     ideal, raw = tilt(images(lambda chi: np.abs(np.sin(chi))), options, pixel), images(np.sin)
     misfits = []
-    for more in "--defocus-hand -1", "--defocus-hand 0", "":
+    for more in f"--defocus-hand -1 --backend {backend}", "--defocus-hand 0", "":
         ours = tilt(raw, f"{options} --defocus ctf.txt {more}", pixel)
         misfits.append([misfit(ours[i], ideal[i]) for i in range(3)])
     right, flat, wrong = np.array(misfits)

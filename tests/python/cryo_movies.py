@@ -57,7 +57,9 @@ def movie(image, path, rng, counts=1.0, warp=None, response=1.0):
         frame = fft.irfft2(spectrum * ramps[0] * ramps[1], image.shape)
         if warp is not None:
             share = (1 - np.exp(-2 * index / (len(path) - 1))) / (1 - np.exp(-2))
-            frame = ndimage.map_coordinates(frame, np.indices(image.shape) - share * warp[::-1], mode="grid-wrap")
+            frame = ndimage.map_coordinates(
+                frame, np.indices(image.shape) - share * warp[::-1], mode="grid-wrap"
+            )
         expected = np.maximum(frame, 0) * counts * response
         frames[index] = np.minimum(rng.poisson(expected), 255) if rng else expected
     return frames

@@ -78,7 +78,9 @@ def test_local_motion_sharpens_a_warped_movie(correct, rng):
 def test_sums_follow_their_formulas(correct, lamella, rng, binning, voltage):
     height, width = shape = (123, 201)
     frames = sim.movie(sim.specimen(shape, rng, 0.2), sim.drift(7, rng, 5), rng, 30)
-    item = correct(frames, "--rigid", "--halves", "--dose-per-frame", 3, "--bin", binning, "--voltage", voltage)
+    item = correct(
+        frames, "--rigid", "--halves", "--dose-per-frame", 3, "--bin", binning, "--voltage", voltage
+    )
 
     fx, fy = sim.frequencies(shape)
     x, y = np.array(item["shifts"]).T[:, :, None, None]
@@ -91,7 +93,12 @@ def test_sums_follow_their_formulas(correct, lamella, rng, binning, voltage):
     rows, columns = round(height / binning), round(width / binning)
     kept = np.r_[: rows // 2 + 1, rows // 2 + 1 - rows : 0]
     for name, part in ("movie", terms), ("movie_odd", terms[::2]), ("movie_even", terms[1::2]):
-        want = fft.irfft2(part.sum(axis=0)[kept, : columns // 2 + 1], (rows, columns)) * rows * columns / (height * width)
+        want = (
+            fft.irfft2(part.sum(axis=0)[kept, : columns // 2 + 1], (rows, columns))
+            * rows
+            * columns
+            / (height * width)
+        )
         got = mrcfile.read(lamella.folder / f"out/{name}.mrc").squeeze()
         assert np.abs(got - want).max() < 0.005 * want.std()
 

@@ -119,8 +119,8 @@ static int64_t lay_out(lam_motion *m, bool holds_shelf)
         fft_bytes = lam_max(fft_bytes, lam_fft2_work_bytes(m->device, planes[i]->width, planes[i]->height));
     m->fft_work = carve(m->room, &used, fft_bytes);
     m->gain = carve(m->room, &used, s->frame.width * s->frame.height * (int64_t)sizeof(float));
-    m->image = carve(m->room, &used, s->frame.bytes);
-    m->spare = carve(m->room, &used, s->frame.bytes);
+    m->image = carve(m->room, &used, lam_max(s->frame.bytes, s->small.bytes));
+    m->spare = carve(m->room, &used, m->image.bytes);
     m->yield = carve(m->room, &used, s->yield_bytes);
     m->model = carve(m->room, &used, sizeof m->spectrum.table);
     m->tables = carve(m->room, &used, sizeof(float[MOTION_TABLES][MOTION_TABLE]));
@@ -128,9 +128,7 @@ static int64_t lay_out(lam_motion *m, bool holds_shelf)
 
     int64_t summing = used;
     m->totals = carve(m->room, &used, MOTION_PLANES * s->small.bytes);
-    m->small[0] = carve(m->room, &used, s->small.bytes);
-    m->small[1] = carve(m->room, &used, s->small.bytes);
-    m->in_hand = carve(m->room, &used, holds_shelf ? 0 : s->small.bytes);
+    m->in_hand = holds_shelf ? (lam_span){0} : m->spare;
 
     const bool is_wanted[] = {m->params.frame_dose > 0, true, m->params.has_halves, m->params.has_halves};
     m->sums = (lam_span){m->room, summing};

@@ -140,9 +140,9 @@ static lam_status search_once(lam_motion *m, int round, lam_motion_search *searc
                                          (int32_t)s->map.pitch};
     for (int64_t frame = 0; frame < s->frames; frame++) {
         LAM_TRY(lam_motion_take(m, frame, err));
-        LAM_TRY(launch_on(m, &lam_step_correlate, bins_of(m, &s->map), frame, m->small[0], err));
-        LAM_TRY(lam_motion_transform(m, LAM_FFT_INVERSE, &s->map, m->small[0], err));
-        LAM_TRY(lam_motion_launch(m, &lam_step_window, &window, MOTION_SPANS(m->small[0], m->yield), err));
+        LAM_TRY(launch_on(m, &lam_step_correlate, bins_of(m, &s->map), frame, m->image, err));
+        LAM_TRY(lam_motion_transform(m, LAM_FFT_INVERSE, &s->map, m->image, err));
+        LAM_TRY(lam_motion_launch(m, &lam_step_window, &window, MOTION_SPANS(m->image, m->yield), err));
         LAM_TRY(lam_motion_post(m, area, frame, err));
     }
     LAM_TRY(lam_motion_wait(m, err));
@@ -205,7 +205,7 @@ static lam_status attempt(lam_motion *m, lam_motion_stance stance, verdict *v, l
         LAM_TRY(move_frames(m, err));
         if (round < MOST_FITS)
             LAM_TRY(fit_model(m, err));
-if (round > 0 && v->step <= fmax(SETTLED, fmin(m->path.uncertainty / 20, UNSETTLED / 2)))
+        if (round > 0 && v->step <= fmax(SETTLED, fmin(m->path.uncertainty / 20, UNSETTLED / 2)))
             break;
     }
     return LAM_OK;
@@ -251,7 +251,7 @@ static lam_status align_as(lam_motion *m, const motion_shape *shape, double *sig
             LAM_TRY(attempt(m, LAM_MOTION_NEUTRAL, &v, err));
     }
     *significance = v.significance;
-LAM_TRY(lam_motion_wait(m, err)); /* a movie that fails leaves no work behind */
+    LAM_TRY(lam_motion_wait(m, err)); /* a movie that fails leaves no work behind */
     return judge(m, &v, err);
 }
 
@@ -319,11 +319,10 @@ static lam_status refine_locally(lam_motion *m, double *step, lam_error *err)
         lam_motion_tiles(cells[0] * MOTION_CELL, cells[1] * MOTION_CELL, MOTION_CELL, MOTION_CELL),
         (int32_t)s->small.pitch, (int32_t)m->corner[0], (int32_t)m->corner[1], 1 / (float)(s->frames - 1)};
     for (int64_t frame = 0; frame < s->frames; frame++)
-        LAM_TRY(warp_small(m, frame, frame > 0, m->small[1], err));
+        LAM_TRY(warp_small(m, frame, frame > 0, m->totals, err));
     for (int64_t frame = 0; frame < s->frames; frame++) {
-        LAM_TRY(warp_small(m, frame, false, m->small[0], err));
-        LAM_TRY(
-            lam_motion_measure(m, &lam_step_pull, &pull, MOTION_SPANS(m->small[0], m->small[1]), frame, err));
+        LAM_TRY(warp_small(m, frame, false, m->image, err));
+        LAM_TRY(lam_motion_measure(m, &lam_step_pull, &pull, MOTION_SPANS(m->image, m->totals), frame, err));
     }
     LAM_TRY(lam_motion_wait(m, err));
     *step = lam_motion_field_refine(

@@ -61,9 +61,9 @@ struct lam_motion {
     /* The device's memory. Alignment and the sums take turns at `room`. */
     lam_buffer *room, *slots[2], *shelf;
     lam_span gain, image, spare, fft_work, yield, model, tables;
-    lam_span stored; /* one frame, if there are no slots */
-    lam_span totals, small[2];
-    lam_span in_hand; /* one small frame, if the shelf is the host's */
+    lam_span stored;  /* one frame, if there are no slots */
+    lam_span totals;  /* over the small frames: their spectra, and later their warped selves */
+    lam_span in_hand; /* one small frame, if the shelf is the host's; it is `spare` */
     lam_span sums;
     lam_span sum[LAM_MOTION_IMAGES]; /* parts of that; empty if not wanted */
 

@@ -46,8 +46,8 @@ def doming(shape, pixels):
 def movie(image, path, rng, counts=1.0, warp=None, response=1.0):
     """Poisson counts as uint8, `counts` a pixel and frame, or without `rng` their float32 expectation.
 
-    `warp` is how far each pixel has moved, beyond `path`, by the last frame. `response` is the detector's: a gain
-    reference is its reciprocal.
+    `warp` is how far each pixel has moved, beyond `path`, by the last frame. `response` is the detector's:
+    a gain reference is its reciprocal.
     """
     fx, fy = frequencies(image.shape)
     spectrum = fft.rfft2(image.astype(np.float32))

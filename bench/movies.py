@@ -45,7 +45,9 @@ def make_strips(shape: Shape, frames: int, index: int) -> tuple[int, list[bytes]
     """A frame's rows a strip, and its strips, from Pillow's libtiff."""
     file = io.BytesIO()
     Image.fromarray(make_frame(shape, frames, index)).save(file, "TIFF", compression="tiff_lzw")
-    tags, data = tifffile.TiffFile(io.BytesIO(file.getvalue())).pages[0].tags, file.getvalue()
+    data = file.getvalue()
+    page: Any = tifffile.TiffFile(io.BytesIO(data)).pages[0]
+    tags = page.tags
     return tags[278].value, [
         data[at : at + n] for at, n in zip(tags[273].value, tags[279].value, strict=True)
     ]
@@ -186,7 +188,7 @@ def movies_on_cpu(b: Bench) -> None:
             seconds / len(paths),
             "s",
             f"{children_seconds() - between:.1f} s of CPU in all; "
-            f"shifts differ by {apart:.2f} pixel RMS; the sums correlate by {np.corrcoef(*sums)[0, 1]:.3f}",
+            f"shifts differ by {apart:.2f} pixel RMS; the sums correlate by {np.corrcoef(sums)[0, 1]:.3f}",
         )
         shutil.rmtree(b.folder / "relion")
     clear(b, paths)

@@ -52,7 +52,7 @@ static lam_status survey_file(void *context, int64_t index, int lane, lam_error 
 
 static int64_t sections_of(const lam_item *item)
 {
-    return item->state == LAM_ITEM_FAILED && !item->section ? 1 : item->volume.size[LAM_Z];
+    return lam_max(item->volume.size[LAM_Z], 1); /* a file that cannot be opened is one item */
 }
 
 static lam_status split_stacks(lam_batch *batch, lam_error *err)
@@ -60,22 +60,25 @@ static lam_status split_stacks(lam_batch *batch, lam_error *err)
     int64_t count = 0;
     for (int64_t i = 0; i < batch->count; i++)
         count += sections_of(&batch->items[i]);
-    if (count == batch->count)
+    if (count <= batch->count)
         return LAM_OK;
     lam_item *items = calloc(count, sizeof *items), *next = items;
     if (!items)
         return lam_fail_memory(err, "the sections");
 
     bool is_whole = true;
-    for (const lam_item *file = batch->items; file < batch->items + batch->count; file++) {
+    for (int64_t i = 0; i < batch->count; i++) {
+        const lam_item *file = &batch->items[i];
         const int64_t sections = sections_of(file);
         for (int64_t k = 0; k < sections; k++, next++) {
             *next = *file;
             next->section = sections > 1 ? k + 1 : 0;
-            next->path = k ? strdup(file->path) : file->path;
-            next->stem = k ? strdup(file->stem) : file->stem;
+            next->path = strdup(file->path);
+            next->stem = strdup(file->stem);
             is_whole = is_whole && next->path && next->stem;
         }
+        free(file->path);
+        free(file->stem);
     }
     free(batch->items);
     batch->items = items;

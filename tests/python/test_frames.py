@@ -344,6 +344,8 @@ def test_relion_extracts_particles_with_our_defoci(lamella, names):
     items = lamella.json("frames", *names, *FITS, "--dose-per-frame", 1)["items"]
     column = relion("star_printtable", "out/micrographs.star", "data_micrographs", "_rlnDefocusU").stdout
     assert list(map(float, column.split())) == [item["defocus_u"] for item in items]
+    column = relion("star_printtable", "out/c.star", "data_global_shift", "_rlnMicrographShiftY").stdout
+    assert list(map(float, column.split())) == [y for _, y in items[0]["shifts"]]
     relion(
         "star_handler",
         "--i",

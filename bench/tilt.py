@@ -34,7 +34,7 @@ def write_series(folder: Path, n: int) -> list[object]:
     np.savetxt(folder / "series.xf", [(c, s, -s, c, *rng.normal(0, n / 100, 2)) for _ in range(TILTS)])
     defoci = rng.normal(35000, 1000, TILTS)
     np.savetxt(folder / "ctf.txt", [(i + 1, d + 400, d, 30, 0, 0.1, 8) for i, d in enumerate(defoci)])
-    return ["--xf", folder / "series.xf", "--defocus", folder / "ctf.txt"]
+    return ["--angles", folder / "series.tlt", "--xf", folder / "series.xf", "--defocus", folder / "ctf.txt"]
 
 
 def tomogram(b: Bench) -> None:

@@ -393,6 +393,7 @@ static lam_status prepare_tilt(struct reconstruct *r, lam_error *err)
                                       &rig->voxel, r->size,          r->solving.method != LAM_METHOD_NONE};
     double voxel;
     rig->center = NAN;
+    r->solving.is_mostly_noise = true;
     LAM_TRY(check_options(r, err));
     LAM_TRY(lam_tilt_prepare(&r->tilt, &r->op, &setting, &rig->geometry, &voxel, err));
     const bool iterates = setting.has_volume && r->solving.method != LAM_METHOD_FBP;

@@ -228,7 +228,7 @@ static lam_status solve(struct solver *s, lam_run *run, lam_stash *result, lam_e
     LAM_TRY(method->run(s, err));
 
     asked->residuals = s->residuals;
-    if (s->residuals[asked->iterations] > 0.5)
+    if (s->residuals[asked->iterations] > 0.5 && !asked->is_mostly_noise)
         lam_notice(
             &run->notices,
             "reconstruct: the result still misses %.0f%% of the projections; check the geometry and that "

@@ -22,6 +22,7 @@ typedef struct lam_solving {
     double relaxation;
     double weight; /* of each iteration's denoising, in the result's units; NaN to have it chosen */
     bool is_nonnegative;
+    bool is_mostly_noise; /* so that a large residual is no sign of a mistake */
 
     /* |b - Ax| / |b|: as each iteration began, and then for the result. The solver owns them. */
     const double *residuals;

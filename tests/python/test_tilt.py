@@ -119,6 +119,7 @@ def test_iterative_methods_ignore_a_large_mean(tilt, method):
 def test_a_solver_heaps_nothing_in_the_corners(tilt):
     volume = tilt(NOISE, "--angles angles.tlt --thickness 16 --method sirt --iterations 20")
     assert volume[[0, -1]][..., [0, -1]].std() < 1.5 * volume[4:12, :, 10:30].std()
+    assert not tilt.said
 
 
 def test_a_large_mean_leaves_no_edges(tilt):

@@ -1,4 +1,4 @@
-"""Computed tomography. A volume of n^3 goes with n views of n^2, and GUPS is 10^9 voxels times views a second."""
+"""Computed tomography. A volume of n^3 has n views of n^2; GUPS is 10^9 voxels times views a second."""
 
 import os
 import time

@@ -1,4 +1,4 @@
-"""Other people's programs, where they are installed. A denoiser takes data in 0..1, a weight and iterations."""
+"""Others' programs, where they are installed. A denoiser takes data in 0..1, a weight and iterations."""
 
 from collections.abc import Callable
 from typing import Any

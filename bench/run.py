@@ -20,13 +20,14 @@ from typing import Any
 
 import numpy as np
 import rivals
-from ct import large_scan, projectors, reconstruction, reconstruction_on_cpu
 from gather import gather
 from harness import Bench, Run, Size, spell, voxels
 from movies import movies, movies_on_cpu, movies_repeat
 from preparation import preparation
 from stores import compression
 from tilt import tomogram
+
+from ct import large_scan, projectors, reconstruction, reconstruction_on_cpu
 
 ITERATIONS = 50
 WEIGHT = 1 / 15

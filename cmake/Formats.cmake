@@ -20,6 +20,6 @@ if(NOT hdf5_dump MATCHES "SONAME +([^\n]+)")
 endif()
 set_source_files_properties(src/io/hdf5_library.c PROPERTIES
     COMPILE_DEFINITIONS "LAM_HDF5_SONAME=\"${CMAKE_MATCH_1}\";LAM_HDF5_FOLDER=\"${hdf5_folder}\"")
-target_include_directories(lamella SYSTEM PRIVATE ${HDF5_HEADERS})
+target_include_directories(lamella SYSTEM PUBLIC ${HDF5_HEADERS})
 
 include(cmake/Fuzz.cmake)

@@ -108,6 +108,23 @@ static lam_status settle_lengths(lam_rig *rig, lam_error *err)
     return LAM_OK;
 }
 
+/* For a step that has no scan to read them. */
+static lam_status read_angles(lam_rig *rig, const lam_notices *notices, lam_error *err)
+{
+    int64_t *views = &rig->geometry.sinograms[LAM_VIEW];
+    lam_numbers listed;
+    LAM_TRY(lam_numbers_read_angles(rig->angles, notices, &listed, err));
+    rig->angles_rad = listed.values;
+    if (*views && *views != listed.rows)
+        return lam_fail(err, LAM_ERR_USAGE,
+                        "%s: has %" PRId64 " angles, but --views is %" PRId64 "; leave --views out",
+                        rig->angles, listed.rows, *views);
+    *views = listed.rows;
+    for (int64_t i = 0; i < listed.rows; i++)
+        rig->angles_rad[i] *= RADIANS;
+    return LAM_OK;
+}
+
 static lam_status settle_angles(lam_rig *rig, const lam_scan *scan, const lam_notices *notices,
                                 lam_error *err)
 {
@@ -124,26 +141,17 @@ static lam_status settle_angles(lam_rig *rig, const lam_scan *scan, const lam_no
         lam_notice(notices, "--angle-range %g,%g looks like radians, but is taken as degrees", range[0],
                    range[1]);
 
-    lam_numbers listed = {0};
-    if (!scan && rig->angles) {
-        LAM_TRY(lam_numbers_read_angles(rig->angles, notices, &listed, err));
-        rig->angles_rad = listed.values;
-        if (*views && *views != listed.rows)
-            return lam_fail(err, LAM_ERR_USAGE,
-                            "%s: has %" PRId64 " angles, but --views is %" PRId64 "; leave --views out",
-                            rig->angles, listed.rows, *views);
-        *views = listed.rows;
-    } else {
-        if (!scan && isnan(range[0])) {
-            range[0] = 0;
-            range[1] = rig->beam == LAM_BEAM_CONE ? 360 : 180;
-        }
-        *views = *views ? *views : rig->geometry.sinograms[LAM_COLUMN];
-        rig->angles_rad = malloc(*views * sizeof *rig->angles_rad);
-        if (!rig->angles_rad)
-            return lam_fail_memory(err, "the angles");
+    if (!scan && rig->angles)
+        return read_angles(rig, notices, err);
+    if (!scan && isnan(range[0])) {
+        range[0] = 0;
+        range[1] = rig->beam == LAM_BEAM_CONE ? 360 : 180;
     }
-    const double *degrees = !isnan(range[0]) ? NULL : scan ? scan->angles_deg : listed.values;
+    *views = *views ? *views : rig->geometry.sinograms[LAM_COLUMN];
+    rig->angles_rad = malloc(*views * sizeof *rig->angles_rad);
+    if (!rig->angles_rad)
+        return lam_fail_memory(err, "the angles");
+    const double *degrees = scan && isnan(range[0]) ? scan->angles_deg : NULL;
     for (int64_t i = 0; i < *views; i++)
         rig->angles_rad[i] =
             RADIANS * (degrees ? degrees[i] : range[0] + (range[1] - range[0]) * (double)i / (double)*views);

@@ -44,7 +44,7 @@ static lam_status read_packed(lam_source *stored, lam_box box, uint8_t *pixels, 
     if (!packed)
         return lam_fail_memory(err, "a frame");
     const lam_status status = lam_source_read(stored, bytes, packed, err);
-    for (int64_t row = 0; !status && row < lam_box_voxels(box) / width; row++)
+    for (int64_t row = 0; !status && row < lam_box_extent(box, LAM_Y) * lam_box_extent(box, LAM_Z); row++)
         for (int64_t i = 0, x = box.lo[LAM_X] % 2; i < width; i++, x++)
             pixels[row * width + i] = packed[row * pitch + x / 2] >> x % 2 * 4 & 15;
     free(packed);

@@ -20,7 +20,7 @@ typedef struct lam_movie {
     int64_t eer_dropped;               /* the detector's last frames, too few for a group */
 } lam_movie;
 
-/* As lam_source_open(), but turns a TIFF file upside down: for micrographs and gain references too. */
+/* As lam_source_open(), but turns a TIFF file upside down, as a gain reference needs too. */
 lam_status lam_image_open(const char *path, const lam_source_params *params, lam_source **out,
                           lam_error *err);
 

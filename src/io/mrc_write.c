@@ -82,8 +82,8 @@ static lam_status mrc_adopt(lam_output *output, lam_box box, lam_error *err)
 static void add_label(lam_mrc_header *header, const char *text)
 {
     char *label = header->labels[header->label_count++];
-    memset(label, ' ', sizeof header->labels[0]);
-    memcpy(label, text, strlen(text));
+    for (size_t i = 0; i < sizeof header->labels[0]; i++)
+        label[i] = (char)(*text ? *text++ : ' ');
 }
 
 static lam_status mrc_finish(lam_output *output, lam_error *err)

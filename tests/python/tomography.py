@@ -1,7 +1,8 @@
 """Scans of ellipsoids, worked out analytically in float64. Nothing here is shared with the library.
 
 Lengths are in any one unit, with the origin at the volume's centre. A geometry is ASTRA's twelve numbers for
-each view: the source (or the rays' direction), the detector's centre, and the steps to the next column and row.
+each view: the source (or the rays' direction), the detector's middle, and the steps to the next column
+and row.
 """
 
 import numpy as np

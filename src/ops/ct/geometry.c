@@ -99,7 +99,8 @@ bool lam_geometry_sees_volume(const lam_geometry *geometry)
     for (int64_t view = 0; view < geometry->sinograms[LAM_VIEW]; view++) {
         double m[3][4];
         unsigned all_beyond = ~0U; /* a bit for each edge of the detector */
-        lam_geometry_matrix(geometry, view, m);
+        if (!lam_geometry_matrix(geometry, view, m))
+            continue;
         for (int corner = 0; corner < 8; corner++) {
             double p[3];
             for (int i = 0; i < 3; i++)

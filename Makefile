@@ -36,7 +36,7 @@ test: test-c test-python
 
 test-c: setup-test all
 	@$(build) --target c_tests
-	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error
+	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --no-tests=error $(CTEST_ARGS)
 
 test-python: setup-test all
 	@$(build) --target locales

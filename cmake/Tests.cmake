@@ -35,6 +35,9 @@ foreach(source IN LISTS tests)
     set_tests_properties(${name} PROPERTIES TIMEOUT 600)
 endforeach()
 
+# The longest start first, so that none is left to run alone.
+set_tests_properties(test_split test_faults test_batch test_prep PROPERTIES COST 100)
+
 # A stand-in for NVIDIA's driver. It is compiled against the toolkit's headers, which so judge our declarations.
 if(nvcc)
     add_library(mock_cuda SHARED EXCLUDE_FROM_ALL tests/c/mock/driver.c)

@@ -7,7 +7,10 @@
 #define HOT_SIGMAS 6
 #define HOT_ROUNDS 4 /* the hottest pixels inflate the noise, and so hide the rest */
 
-/* ---- Reading ---- */
+/* ---- Reading ----
+ *
+ * It runs beside the alignment of the movie before, which changes m->shape. The frames are alike in every
+ * shape. */
 
 typedef struct loader {
     const lam_motion *m;
@@ -22,13 +25,13 @@ static lam_status load_band(void *context, int64_t index, int lane, lam_error *e
     const lam_motion *m = l->m;
     LAM_TRY(lam_check_stop(m->deadline.stop, err));
 
-    const int64_t height = m->shape.frame.height, row_bytes = m->shape.stored_bytes / height;
+    const int64_t height = m->usual.frame.height, row_bytes = m->usual.stored_bytes / height;
     const int64_t frame = index / l->bands, top = index % l->bands * m->chunk_rows,
                   rows = lam_min(m->chunk_rows, height - top);
     const lam_box box = {{0, top, l->first + frame},
-                         {m->shape.frame.width, top + rows, l->first + frame + 1}};
+                         {m->usual.frame.width, top + rows, l->first + frame + 1}};
     const lam_span to =
-        lam_span_part(l->to, frame * lam_pooled(m->shape.stored_bytes) + top * row_bytes, rows * row_bytes);
+        lam_span_part(l->to, frame * lam_pooled(m->usual.stored_bytes) + top * row_bytes, rows * row_bytes);
     if (m->device->is_host_memory)
         return lam_source_read(l->movie, box, lam_span_host(to, LAM_WRITE), err);
 
@@ -42,13 +45,13 @@ static lam_status load_band(void *context, int64_t index, int lane, lam_error *e
 static lam_status load(const lam_motion *m, lam_source *movie, int64_t first, int64_t frames, lam_span to,
                        lam_error *err)
 {
-    loader l = {m, movie, to, first, frames, lam_div_up(m->shape.frame.height, m->chunk_rows)};
+    loader l = {m, movie, to, first, frames, lam_div_up(m->usual.frame.height, m->chunk_rows)};
     return lam_team_run(m->worker->team, frames * l.bands, load_band, &l, err);
 }
 
 lam_status lam_motion_load(lam_motion *m, int slot, lam_source *movie, lam_error *err)
 {
-    return m->slot_count ? load(m, movie, 0, m->shape.frames, lam_buffer_span(m->slots[slot]), err) : LAM_OK;
+    return m->slot_count ? load(m, movie, 0, m->usual.frames, lam_buffer_span(m->slots[slot]), err) : LAM_OK;
 }
 
 static lam_status launch_on_frame(lam_motion *m, const lam_motion_step *step, int64_t frame, lam_span to,

@@ -1,10 +1,10 @@
 /* Every name, number and struct here comes from NVIDIA's headers, not from src/gpu/cuda/driver.h. */
 #include "driver.h"
 
-struct mock_cuda mock_cuda;
-
 #if __has_include(<cuda.h>)
 #include <cuda.h>
+
+struct mock_cuda mock_cuda = {.version = CUDA_VERSION, .cards = 1, .chips = {90}};
 #include <stdlib.h>
 #include <string.h>
 

@@ -2,8 +2,8 @@
 #ifndef LAM_API_RUNTIME_H
 #define LAM_API_RUNTIME_H
 
-#include "lamella/runtime.h"
 #include "gpu/device.h"
+#include "lamella/runtime.h"
 
 struct lam_runtime {
     lam_device *device;

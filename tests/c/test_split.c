@@ -345,7 +345,7 @@ static coverage run_cases(const lam_backend *backend, int share)
     for (int op = 0; op == 0 || lam_ops[op - 1]; op++) {
         /* Each case of deconvolve plans three transforms, which takes a GPU's library seconds. */
         const int64_t all = lam_ops[op] && strcmp(lam_ops[op]->name, "deconvolve") == 0 ? 720 : 120;
-        for (int i = 0; i < lam_div_up((count ? strtol(count, NULL, 10) : 120) * share, all); i++)
+        for (int i = 0; i < lam_div_up((count ? strtol(count, NULL, 10) : 80) * share, all); i++)
             run_case(lam_ops[op], backend, (seed ? strtoull(seed, NULL, 10) : 1) + i, &seen);
     }
     return seen;

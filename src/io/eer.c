@@ -131,7 +131,7 @@ static lam_status add_frame(struct eer *self, lam_tiff_handle *handle, lam_error
     if (self->frame_count == 0)
         memcpy(self->size, (int64_t[]){width, height}, sizeof self->size);
     const code c = code_of(tiff);
-    if (width != self->size[0] || height != self->size[1] || (int64_t)width * height > 1 << 26 ||
+    if (width != self->size[0] || height != self->size[1] || (uint64_t)width * height > 1 << 26 ||
         TIFFIsTiled(tiff) || c.run_bits < 2 || c.run_bits > 16 || c.x_bits < 0 || c.x_bits > 4 ||
         c.y_bits < 0 || c.y_bits > 4)
         return lam_tiff_handle_fail(handle, err);

@@ -1,5 +1,7 @@
 """EER files as volumes. tests/c/test_movie.c has the upsampling, and test_frames.py their use as movies."""
 
+import struct
+
 import cryo_eer as eer
 import numpy as np
 import pytest
@@ -27,3 +29,13 @@ def test_damage_is_named(lamella):
     assert "in.eer: truncated" in lamella.fails("convert", path, "out.npy")
     path.write_bytes(sound[:20] + bytes(40) + sound[60:])
     assert "frame 1 do not end on its last pixel" in lamella.fails("convert", path, "out.npy")
+
+
+def test_an_absurd_size_is_refused(lamella):
+    path = lamella.folder / "in.eer"
+    eer.write(path, eer.random_frames(1, SIZE, 0.1), SIZE)
+    data = path.read_bytes()
+    for tag, side in zip((256, 257), SIZE, strict=True):
+        data = data.replace(struct.pack("<HHII", tag, 4, 1, side), struct.pack("<HHII", tag, 4, 1, 2**32 - 1))
+    path.write_bytes(data)
+    assert "in.eer: the TIFF file is damaged" in lamella.fails("info", path)

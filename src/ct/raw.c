@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "ct/center.h"
-#include "stream/survey.h"
+#include "io/floats.h"
 
 #define CENTER_ROWS 8
 

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "io/floats.h"
 #include "io/numbers.h"
 #include "io/path.h"
 
@@ -14,24 +15,6 @@ typedef struct image {
     bool is_tiff;
 } image;
 
-static lam_status read_values(lam_source *source, image *out, lam_error *err)
-{
-    const lam_box box = lam_box_of(source->volume.size);
-    if (box.hi[LAM_Z] > 1)
-        return lam_fail(err, LAM_ERR_FORMAT, "%s: holds %" PRId64 " sections; give a single image",
-                        source->name, box.hi[LAM_Z]);
-    *out = (image){{box.hi[LAM_X], box.hi[LAM_Y]},
-                   malloc(lam_box_area(box) * sizeof(float)),
-                   !strcmp(source->type->format, "tiff")};
-    void *stored = malloc(lam_box_area(box) * lam_dtype_bytes(source->volume.dtype));
-    const lam_status status = out->values && stored ? lam_source_read(source, box, stored, err)
-                                                    : lam_fail_memory(err, source->name);
-    if (!status)
-        lam_dtype_to_float(out->values, stored, source->volume.dtype, lam_box_area(box));
-    free(stored);
-    return status;
-}
-
 /* The way up that the movie is. Free the values also after a failure. */
 static lam_status read_image(const char *path, const lam_movie *movie, image *out, lam_error *err)
 {
@@ -40,7 +23,9 @@ static lam_status read_image(const char *path, const lam_movie *movie, image *ou
         return lam_fail(err, LAM_ERR_FORMAT,
                         "%s: DigitalMicrograph files are not read; convert it with IMOD's dm2mrc", path);
     LAM_TRY((movie->eer_group ? lam_source_open : lam_image_open)(path, NULL, &source, err));
-    const lam_status status = read_values(source, out, err);
+    const int64_t *size = source->volume.size;
+    *out = (image){{size[LAM_X], size[LAM_Y]}, .is_tiff = !strcmp(source->type->format, "tiff")};
+    const lam_status status = lam_source_read_image(source, &out->values, err);
     lam_source_close(source);
     return status;
 }

@@ -62,16 +62,6 @@ void lam_survey_merge(lam_survey *survey, const lam_survey *other)
     survey->highest = fmaxf(survey->highest, other->highest);
 }
 
-lam_status lam_source_read_floats(lam_source *source, lam_box box, void *stored, float *voxels,
-                                  lam_error *err)
-{
-    if (source->volume.dtype == LAM_F32)
-        return lam_source_read(source, box, voxels, err);
-    LAM_TRY(lam_source_read(source, box, stored, err));
-    lam_dtype_to_float(voxels, stored, source->volume.dtype, lam_box_voxels(box));
-    return LAM_OK;
-}
-
 typedef struct surveyor {
     lam_source *source;
     const lam_survey_params *params;

@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 
 #include "core/team.h"
-#include "io/source.h"
+#include "io/floats.h"
 
 /* What happens to input that is not finite. */
 typedef enum lam_nan {
@@ -37,9 +37,5 @@ typedef struct lam_survey_params {
 
 lam_status lam_survey_source(lam_source *source, lam_box box, const lam_survey_params *params,
                              lam_survey *survey, lam_error *err);
-
-/* Reads a box as floats. `stored` has room for it in the source's type. */
-lam_status lam_source_read_floats(lam_source *source, lam_box box, void *stored, float *voxels,
-                                  lam_error *err);
 
 #endif

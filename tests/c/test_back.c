@@ -96,6 +96,7 @@ static void draw_scan(scan *s, uint64_t number, uint64_t *seed)
     s->params =
         (lam_back_params){g, between(seed, 0.1, 2), random_bits(seed) % 2 ? 0 : reach * random_unit(seed)};
     s->sinograms = trial_array(g->sinograms, LAM_F32, seed);
+    assert_non_null(s->sinograms.data);
     for (int64_t i = 0; i < lam_box_voxels(lam_box_of(g->sinograms)); i++)
         ((float *)s->sinograms.data)[i] = (float)random_unit(seed);
 }
@@ -104,12 +105,6 @@ static void release_scan(scan *s)
 {
     free(s->geometry.poses);
     free(s->sinograms.data);
-}
-
-static uint64_t from_environment(const char *name, uint64_t otherwise)
-{
-    const char *text = getenv(name);
-    return text ? strtoull(text, NULL, 10) : otherwise;
 }
 
 /* ---- The definition ---- */

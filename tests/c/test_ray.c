@@ -139,12 +139,6 @@ static float *signed_noise(const int64_t size[3], uint64_t *seed)
     return values;
 }
 
-static uint64_t from_environment(const char *name, uint64_t otherwise)
-{
-    const char *text = getenv(name);
-    return text ? strtoull(text, NULL, 10) : otherwise;
-}
-
 #define EACH_CASE(number, count)                                                  \
     for (uint64_t number = from_environment("LAMELLA_TEST_SEED", 0),              \
                   end = (number) + from_environment("LAMELLA_TEST_CASES", count); \

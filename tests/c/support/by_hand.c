@@ -146,3 +146,9 @@ bool by_hand_split_agrees(by_hand *b, const lam_op *op, const float *input, cons
     free(piece);
     return agrees;
 }
+
+uint64_t from_environment(const char *name, uint64_t otherwise)
+{
+    const char *text = getenv(name);
+    return text ? strtoull(text, NULL, 10) : otherwise;
+}

@@ -43,4 +43,7 @@ static inline int64_t index_in(lam_box box, int64_t x, int64_t y, int64_t z)
         for (int64_t y = (box).lo[LAM_Y]; y < (box).hi[LAM_Y]; y++) \
             for (int64_t x = (box).lo[LAM_X]; x < (box).hi[LAM_X]; x++)
 
+/* The number in an environment variable, such as LAMELLA_TEST_SEED, if that is set. */
+uint64_t from_environment(const char *name, uint64_t otherwise);
+
 #endif

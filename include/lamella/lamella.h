@@ -48,14 +48,36 @@ typedef enum lam_dtype {
     LAM_I16,
     LAM_F16,
     LAM_F32,
+    /* These are converted as they stream, to and from f32, as a file's wide types are. */
+    LAM_U32,
+    LAM_I32,
+    LAM_U64,
+    LAM_I64,
+    LAM_F64,
+    LAM_BF16,
+    LAM_BOOL, /* a byte; read as a u8 of 0 or 1, and never written */
 } lam_dtype;
 
+enum lam_array_flags {
+    LAM_ARRAY_STRIDED = 1,    /* the strides count also if all are zero: every voxel is then the first */
+    LAM_ARRAY_BIG_ENDIAN = 2, /* each value has its highest byte first */
+};
+
+/* Strides may be negative, and in an input zero. Nothing need be aligned. */
 typedef struct lam_array {
     size_t struct_size; /* sizeof(lam_array) */
-    void *data;
+    void *data;         /* voxel (0, 0, 0) */
     lam_dtype dtype;
     int64_t size[3];         /* x, y, z */
     int64_t stride_bytes[3]; /* all zero: packed, with x varying fastest */
+    uint64_t flags;          /* lam_array_flags, or 0 */
+
+    /* NULL for host memory. "cuda" for device memory in a card's primary context, as the CUDA runtime, CuPy
+     * and PyTorch allocate it: a job that reads or writes it runs on that card, and the voxels stay there. It
+     * starts after all that is then queued in `stream`, a CUstream, and has ended when lam_job_run() returns.
+     * A NULL stream is the legacy default one. */
+    const char *backend;
+    void *stream;
 } lam_array;
 
 /* ---- Contexts ---- */
@@ -91,7 +113,8 @@ LAM_API lam_status lam_job_write_file(lam_job *job, const char *path, lam_error 
 LAM_API lam_status lam_job_write_array(lam_job *job, const lam_array *array, lam_error *err);
 
 /* "frames" and "ctf" stand alone in a job, take many inputs, and write into the folder that their option
- * "out" names. This names those inputs, each a file, a folder or a pattern as the shell has them. */
+ * "out" names. This names those inputs, each a file, a folder or a pattern as the shell has them. They also
+ * take one array, and "frames" gives the sum of one movie to an output array; "out" is then not needed. */
 LAM_API lam_status lam_job_read_files(lam_job *job, const char *const *paths, size_t count, lam_error *err);
 
 /* Appends an operation, such as "denoise". The job owns the step; `out` may be NULL. A job with no steps
@@ -99,6 +122,11 @@ LAM_API lam_status lam_job_read_files(lam_job *job, const char *const *paths, si
 LAM_API lam_status lam_job_add(lam_job *job, const char *operation, lam_step **out, lam_error *err);
 LAM_API lam_status lam_step_set(lam_step *step, const char *name, const char *value, lam_error *err);
 LAM_API lam_status lam_step_set_number(lam_step *step, const char *name, double value, lam_error *err);
+
+/* Gives an array in place of a file, to an option that lam_describe_options() marks with "takes_array". The
+ * struct is copied, and the voxels must stay in place. A table has its rows along y. */
+LAM_API lam_status lam_step_set_array(lam_step *step, const char *name, const lam_array *array,
+                                      lam_error *err);
 
 /* Callbacks come from any of the job's threads, one at a time. `fraction` rises from 0 to 1. A notice is
  * one line that a person should see, though nothing failed; the report lists them too. */
@@ -128,6 +156,10 @@ LAM_API const char *lam_version(void);
  * with free(). lam_describe_input() reads the header of the job's input, and no voxels. */
 LAM_API lam_status lam_describe_devices(char **json, lam_error *err);
 LAM_API lam_status lam_describe_input(const lam_job *job, char **json, lam_error *err);
+
+/* The "size", "dtype" and voxel size of what the job would write, as a JSON object, so that an output array
+ * can be made for it. Checks the steps and reads headers, but measures nothing and needs no output. */
+LAM_API lam_status lam_describe_output(const lam_job *job, char **json, lam_error *err);
 
 /* The operations and all options, with their defaults and help texts, as a JSON object. */
 LAM_API lam_status lam_describe_options(char **json, lam_error *err);

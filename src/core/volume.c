@@ -47,7 +47,7 @@ void lam_dtype_to_float(float *restrict to, const void *restrict from, lam_dtype
     case LAM_F16:
         WIDEN(uint16_t, lam_half_to_float)
         break;
-    case LAM_F32:
+    default:
         memcpy(to, from, count * sizeof *to);
         break;
     }

@@ -11,7 +11,7 @@
 
 typedef struct lam_volume {
     int64_t size[3];
-    lam_dtype dtype;
+    lam_dtype dtype;           /* up to LAM_F32: only a caller's array has one of the others */
     double voxel_angstrom[3];  /* zero where unknown */
     double origin_angstrom[3]; /* MRC's origin: where the centre of voxel (0, 0, 0) lies */
     int64_t start[3];          /* MRC's nxstart: the index of voxel 0 in a larger grid */

@@ -11,7 +11,8 @@
 
 #include "gpu/texture.h"
 
-typedef struct lam_fft_engine lam_fft_engine; /* gpu/fft_engine.h */
+typedef struct lam_fft_engine lam_fft_engine;         /* gpu/fft_engine.h */
+typedef struct lam_program_engine lam_program_engine; /* gpu/program_engine.h */
 
 struct lam_device {
     const lam_backend *backend;
@@ -62,6 +63,7 @@ struct lam_backend {
     const char *name;
     size_t device_size, buffer_size, queue_size, event_size, texture_size;
     const lam_fft_engine *fft;
+    const lam_program_engine *programs; /* optional */
 
     /* Fills in all but `backend` and `index`, in zeroed structs. */
     lam_status (*list)(const lam_backend *self, lam_device_info *devices, int *count, lam_error *err);

@@ -1,7 +1,7 @@
 # The libraries behind the file formats.
 pkg_check_modules(TIFF REQUIRED IMPORTED_TARGET libtiff-4>=4.1)
 pkg_check_modules(PNG REQUIRED IMPORTED_TARGET libpng>=1.6.23)
-pkg_check_modules(BLOSC REQUIRED IMPORTED_TARGET blosc>=1.16 libzstd)
+pkg_check_modules(BLOSC REQUIRED IMPORTED_TARGET blosc>=1.16 libzstd liblz4)
 find_package(ZLIB REQUIRED)
 find_package(BZip2 REQUIRED)
 find_library(DEFLATE_LIBRARY deflate REQUIRED)

@@ -1,7 +1,7 @@
 /* A caller's own kernels, in whatever form the back end takes: a cubin, a fatbin, PTX or OpenCL source.
  *
  * Unlike a lam_kernel, a function has any parameters and a grid of three axes. All comes from a user, so a
- * mistake is LAM_ERR_USAGE and a bad image LAM_ERR_DATA. One thread at a time may use a program. */
+ * mistake is LAM_ERR_USAGE and a bad image LAM_ERR_FORMAT. One thread at a time may use a program. */
 #ifndef LAM_GPU_PROGRAM_H
 #define LAM_GPU_PROGRAM_H
 

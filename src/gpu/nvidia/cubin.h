@@ -24,6 +24,8 @@ typedef struct lam_cubin_function {
                                                for bank 0 and those that it does not bind */
 
     /* Constant bank 0 is each launch's own. It starts as these bytes, which include room for the parameters.
+     * Before those, code with no obstacle reads only the launch's shape, the windows, the stack pointer and
+     * the global memory descriptor.
      */
     const unsigned char *bank0;
     int bank0_bytes;
@@ -42,6 +44,7 @@ typedef struct lam_cubin_function {
 
 typedef struct lam_cubin {
     int sm;              /* 90 for sm_90 */
+    bool is_specific;    /* to that one chip, as sm_90a is */
     int64_t image_bytes; /* code, constants and globals. The chip reads ahead, so map 4 KiB more. */
     int function_count;
     const lam_cubin_function *functions; /* the entry points */
@@ -50,17 +53,17 @@ typedef struct lam_cubin {
 bool lam_cubin_has_magic(const void *data, size_t bytes);
 
 /* Whether a chip runs code for `code_sm`: that of its own generation, and not of a later member. */
-static inline bool lam_cubin_runs_on(int code_sm, int chip_sm)
+static inline bool lam_cubin_runs_on(int code_sm, bool is_specific, int chip_sm)
 {
-    return code_sm / 10 == chip_sm / 10 && code_sm <= chip_sm;
+    return is_specific ? code_sm == chip_sm : code_sm / 10 == chip_sm / 10 && code_sm <= chip_sm;
 }
 
-/* Keeps a copy of `data`. A damaged file is LAM_ERR_DATA. */
+/* Keeps a copy of `data`. A damaged file is LAM_ERR_FORMAT. */
 lam_status lam_cubin_read(const void *data, size_t bytes, lam_cubin **out, lam_error *err);
 void lam_cubin_destroy(lam_cubin *cubin);
 
 /* Writes the image_bytes that belong at the device address `base`, a multiple of LAM_CUBIN_IMAGE_ALIGNMENT.
- * Kernels write to the globals in it. It also reads `image`, so that should be ordinary memory. */
+ * Kernels write to the globals in it. */
 void lam_cubin_write_image(const lam_cubin *cubin, uint64_t base, void *image);
 
 /* NULL if there is none. */

@@ -6,7 +6,8 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_EXTENSIONS OFF)
-set(CMAKE_C_FLAGS_RELEASE "-O3 -g") # asserts stay on
+set(LAMELLA_RELEASE_FLAGS "-O3 -g" CACHE STRING "Flags of a release build, in which asserts stay on")
+set(CMAKE_C_FLAGS_RELEASE "${LAMELLA_RELEASE_FLAGS}")
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
@@ -43,5 +44,6 @@ target_link_libraries(lamella PUBLIC PkgConfig::JANSSON Threads::Threads m ${CMA
 
 include(cmake/Formats.cmake)
 include(cmake/Kernels.cmake)
+include(cmake/Shared.cmake)
 include(cmake/Programs.cmake)
 include(cmake/Tests.cmake)

@@ -2,11 +2,13 @@
 
 # build/lamella. The target cannot share its name with the library's.
 file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.c)
-add_executable(command ${command_sources})
-target_link_libraries(command PRIVATE lamella)
+add_library(command_objects OBJECT ${command_sources})
+target_link_libraries(command_objects PRIVATE lamella)
 if(LAMELLA_SANITIZE)
-    target_compile_definitions(command PRIVATE LAM_CHECKS_LEAKS)
+    target_compile_definitions(command_objects PRIVATE LAM_CHECKS_LEAKS)
 endif()
+add_executable(command $<TARGET_OBJECTS:command_objects>)
+target_link_libraries(command PRIVATE lamella)
 set_target_properties(command PROPERTIES OUTPUT_NAME lamella)
 
 # Each FOLDER/NAME.c becomes build/FOLDER/NAME. Its target is FOLDER_NAME; FOLDER_programs builds all.

@@ -256,6 +256,7 @@ static lam_status execute(lam_attempt *a, double *clock, lam_error *err)
     if (a->job->settings.preview)
         LAM_TRY(lam_preview_create(&a->goal, shown, a->sink, &a->preview, err));
     LAM_TRY(lam_agenda_run(&a->agenda, run, a->sink, err));
+    LAM_TRY(lam_context_confirm(a->job->context, err));
     LAM_TRY(count_nonfinite(a, err));
     if (run->input)
         LAM_TRY(lam_source_check_unchanged(run->input, err));
@@ -311,17 +312,19 @@ static lam_status carry_out(lam_attempt *a, lam_error *err)
 
 static void clean_up(lam_attempt *a, lam_status status, lam_error *err)
 {
+    const bool is_in_doubt = status && lam_context_confirm(a->job->context, NULL);
     if (status && status != LAM_ERR_ITEMS) {
         lam_context_stop(a->job->context);
         free(a->job->report);
         a->job->report = NULL;
     }
 
-    /* Finished work is kept unless the same run would fail again, or the disk is what failed. A file that
-     * fails before the output is touched, such as a scratch file, must not cost an earlier run's work. */
+    /* Finished work is kept unless it is in doubt, the same run would fail again, or the disk is what failed.
+     * A file that fails before the output is touched, such as a scratch file, must not cost an earlier run's
+     * work. */
     const bool is_untouched = a->sink && a->sink->voxels_taken == 0;
-    const bool is_worth_keeping =
-        status != LAM_ERR_DATA && status != LAM_ERR_FORMAT && (status != LAM_ERR_IO || is_untouched);
+    const bool is_worth_keeping = !is_in_doubt && status != LAM_ERR_DATA && status != LAM_ERR_FORMAT &&
+                                  (status != LAM_ERR_IO || is_untouched);
     const bool can_resume = a->sink && lam_sink_close(a->sink, is_worth_keeping && !a->job->input.array.data);
     if (status == LAM_ERR_CANCELLED && !a->job->batch)
         lam_error_set(err, status, "%s", "interrupted; no output was written");

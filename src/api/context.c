@@ -23,7 +23,7 @@ static const char *const gather_names[] = {"auto", "0", "1", "2", "3", NULL};
 const lam_option lam_context_options[] = {
     {"backend", LAM_OPTION_TEXT, SETTING(backend), "auto", .variable = "LAMELLA_BACKEND",
      .placeholder = "NAME",
-     .help = "cuda, opencl or cpu, for every step; auto takes the first of them with a GPU, else cpu"},
+     .help = "cuda, opencl, direct or cpu, for every step; auto takes cuda or opencl with a GPU, else cpu"},
     {"devices", LAM_OPTION_LIST, SETTING(devices), "0", 0, LAM_MAX_DEVICES - 1, .variable = "LAMELLA_DEVICES",
      .placeholder = "0,1|all", .help = "one worker for each entry; an index may repeat"},
     {"memory", LAM_OPTION_BYTES, SETTING(memory), "auto", 1, .variable = "LAMELLA_MEMORY",
@@ -194,7 +194,8 @@ static lam_status start_auto(lam_context *context, const lam_goal *goal, const l
         const lam_backend *backend = lam_backend_at(i);
         lam_device_info found[LAM_MAX_DEVICES];
         int count;
-        if (lam_backend_list(backend, found, &count, err) || !lam_auto_takes(&found[0]))
+        if (!lam_backend_is_automatic(backend) || lam_backend_list(backend, found, &count, err) ||
+            !lam_auto_takes(&found[0]))
             continue;
         lam_status status = check_backend(backend, goal, err);
         context->is_provisional |= status != LAM_OK;
@@ -208,6 +209,14 @@ static lam_status start_auto(lam_context *context, const lam_goal *goal, const l
     const lam_backend *cpu;
     LAM_TRY(lam_backend_find("cpu", &cpu, err));
     return start_named(context, cpu, err);
+}
+
+lam_status lam_context_confirm(lam_context *context, lam_error *err)
+{
+    for (int i = 0; context->backend && i < context->worker_count; i++)
+        if (context->devices[i].reports_late)
+            LAM_TRY(lam_device_confirm(context->workers[i].device, err));
+    return LAM_OK;
 }
 
 /* ---- Budgets ---- */

@@ -39,6 +39,9 @@ int lam_context_threads(const lam_context *context);
 /* Opens workers that suit the goal, unless they are open, and gives `run` its workers and budgets. */
 lam_status lam_context_start(lam_context *context, const lam_goal *goal, lam_run *run, lam_error *err);
 
+/* Fails if a fault is yet reported for the work that has ended, which is then not to be trusted. */
+lam_status lam_context_confirm(lam_context *context, lam_error *err);
+
 /* Closes the workers, which is the way to be rid of a failed job's queued work. */
 void lam_context_stop(lam_context *context);
 

@@ -14,9 +14,9 @@ const char *lam_version(void)
 
 static json_t *device_report(const lam_device_info *device)
 {
-    return json_pack("{ss si so sI sb}", "backend", device->backend, "index", device->index, "name",
+    return json_pack("{ss si so sI sb sb}", "backend", device->backend, "index", device->index, "name",
                      lam_json_text(device->name), "memory_bytes", (json_int_t)device->memory_bytes, "is_gpu",
-                     device->is_gpu);
+                     device->is_gpu, "is_untested", device->is_untested);
 }
 
 lam_status lam_describe_devices(char **json, lam_error *err)
@@ -35,7 +35,7 @@ lam_status lam_describe_devices(char **json, lam_error *err)
         }
         for (int k = 0; k < count; k++)
             devices = lam_json_append(devices, device_report(&found[k]));
-        if (!chosen && lam_auto_takes(&found[0]))
+        if (!chosen && lam_backend_is_automatic(lam_backend_at(i)) && lam_auto_takes(&found[0]))
             chosen = name;
     }
     return lam_report_text(

@@ -42,7 +42,8 @@ static const lam_backend *first_choice(void)
     lam_device_info found[LAM_MAX_DEVICES];
     int i = 0, count;
     while (lam_backend_at(i + 1) &&
-           (lam_backend_list(lam_backend_at(i), found, &count, NULL) || !lam_auto_takes(&found[0])))
+           (!lam_backend_is_automatic(lam_backend_at(i)) ||
+            lam_backend_list(lam_backend_at(i), found, &count, NULL) || !lam_auto_takes(&found[0])))
         i++;
     return lam_backend_at(i);
 }

@@ -17,7 +17,7 @@ void show_devices(FILE *to, const json_t *description)
         put_text(to, text_at(entry, "name"));
         fputs(json_is_true(json_object_get(entry, "is_gpu")) ? " (GPU, " : " (", to);
         put_bytes(to, number_at(entry, "memory_bytes"));
-        fputs(")\n", to);
+        fputs(json_is_true(json_object_get(entry, "is_untested")) ? ", untested)\n" : ")\n", to);
     }
     json_array_foreach (json_object_get(description, "unavailable"), i, entry) {
         fprintf(to, "%-7s  -  unavailable: ", text_at(entry, "backend"));

@@ -61,6 +61,7 @@ typedef struct lam_texel_source {
 
 struct lam_backend {
     const char *name;
+    bool is_only_by_name;
     size_t device_size, buffer_size, queue_size, event_size, texture_size;
     const lam_fft_engine *fft;
     const lam_program_engine *programs; /* optional */
@@ -69,11 +70,13 @@ struct lam_backend {
     lam_status (*list)(const lam_backend *self, lam_device_info *devices, int *count, lam_error *err);
     lam_status (*open)(lam_device *device, int threads, lam_error *err);
     void (*close)(lam_device *device);
+    lam_status (*confirm)(lam_device *device, lam_error *err); /* where info.reports_late */
     lam_status (*free_bytes)(lam_device *device, int64_t *bytes, lam_error *err);
 
     lam_status (*buffer_create)(lam_buffer *buffer, lam_error *err);
     void (*buffer_destroy)(lam_buffer *buffer);
 
+    /* Optional where the device's textures have no sides. */
     lam_status (*texture_create)(lam_texture *texture, lam_error *err);
     void (*texture_destroy)(lam_texture *texture);
     lam_status (*texture_load)(lam_queue *queue, lam_texture *to, lam_texel_source from, lam_error *err);
@@ -108,7 +111,7 @@ struct lam_backend {
     void (*on_discard)(lam_span span, bool is_idle);
 };
 
-extern const lam_backend lam_backend_cuda, lam_backend_opencl, lam_backend_cpu;
+extern const lam_backend lam_backend_cuda, lam_backend_opencl, lam_backend_direct, lam_backend_cpu;
 
 /* ---- For back ends ---- */
 

@@ -9,13 +9,19 @@
 
 const lam_backend *lam_backend_at(int index)
 {
-    static const lam_backend *const all[] = {&lam_backend_cuda, &lam_backend_opencl, &lam_backend_cpu};
+    static const lam_backend *const all[] = {&lam_backend_cuda, &lam_backend_opencl, &lam_backend_direct,
+                                             &lam_backend_cpu};
     return index >= 0 && index < (int)(sizeof all / sizeof all[0]) ? all[index] : NULL;
 }
 
 const char *lam_backend_name(const lam_backend *backend)
 {
     return backend->name;
+}
+
+bool lam_backend_is_automatic(const lam_backend *backend)
+{
+    return !backend->is_only_by_name;
 }
 
 lam_status lam_backend_find(const char *name, const lam_backend **out, lam_error *err)
@@ -128,6 +134,15 @@ const lam_device_info *lam_device_describe(const lam_device *device)
 bool lam_device_is_lost(const lam_device *device)
 {
     return atomic_load(&device->is_lost);
+}
+
+lam_status lam_device_confirm(lam_device *device, lam_error *err)
+{
+    LAM_TRY(lam_device_check(device, err));
+    if (!device->info.reports_late)
+        return LAM_OK;
+    lam_error cause;
+    return lam_device_outcome(device, device->backend->confirm(device, &cause), &cause, err);
 }
 
 lam_status lam_device_free_bytes(lam_device *device, int64_t *bytes, lam_error *err)

@@ -31,6 +31,8 @@ typedef struct lam_device_info {
     bool is_host_memory;    /* lam_span_host() works on device buffers, and they count as host memory */
     bool has_mapped_memory; /* kernels can read and write pinned memory where it lies */
     bool is_exact;          /* has fused multiply-add and denormals, as equal bytes across back ends need */
+    bool is_untested;       /* the back end has never run on such hardware, and opens it only with consent */
+    bool reports_late; /* work may seem to end well before its fault is known; see lam_device_confirm() */
     int64_t memory_bytes;
     int64_t max_buffer_bytes;
     int64_t shared_bytes;                             /* the most that one block can have */
@@ -44,6 +46,9 @@ typedef struct lam_device_info {
 /* The back ends in order of preference; NULL past the last. */
 const lam_backend *lam_backend_at(int index);
 const char *lam_backend_name(const lam_backend *backend);
+
+/* Whether "auto" may choose it. */
+bool lam_backend_is_automatic(const lam_backend *backend);
 
 /* For an unknown name, LAM_ERR_USAGE with the valid ones. "auto" is among those, and gives NULL. */
 lam_status lam_backend_find(const char *name, const lam_backend **out, lam_error *err);
@@ -62,6 +67,9 @@ lam_status lam_device_open(const lam_backend *backend, int index, int threads, l
 void lam_device_close(lam_device *device);
 const lam_device_info *lam_device_describe(const lam_device *device);
 bool lam_device_is_lost(const lam_device *device);
+
+/* Returns once no fault can still be reported for the work that has ended. Call it before results count. */
+lam_status lam_device_confirm(lam_device *device, lam_error *err);
 
 /* What is left of the device's memory after this and all other programs. */
 lam_status lam_device_free_bytes(lam_device *device, int64_t *bytes, lam_error *err);

@@ -92,6 +92,7 @@ static lam_fft_plan *find_plan(lam_device *device, int64_t length)
 
 static lam_status make_plan(lam_device *device, int64_t length, lam_error *err)
 {
+    LAM_TRY(lam_fft_available(device->backend, err));
     const lam_fft_engine *engine = device->backend->fft;
     lam_fft_plan *plan = calloc(1, engine->plan_size);
     if (!plan)

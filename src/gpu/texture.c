@@ -12,6 +12,25 @@ bool lam_texture_fits(const lam_device_info *device, const lam_texture_shape *sh
            size[0] * size[1] * size[2] <= device->max_buffer_bytes / (int64_t)sizeof(float);
 }
 
+static lam_status create(lam_device *device, const lam_texture_shape *shape, lam_texture **out,
+                         lam_error *err)
+{
+    if (!lam_texture_fits(&device->info, shape))
+        return lam_fail(err, LAM_ERR_BACKEND, "it is beyond the device's limits");
+    lam_texture *texture = calloc(1, device->backend->texture_size);
+    if (!texture)
+        return lam_fail_memory(err, "its description");
+    *texture = (lam_texture){.device = device, .texels.shape = *shape};
+    const lam_status status = device->backend->texture_create(texture, err);
+    if (status) {
+        device->backend->texture_destroy(texture);
+        free(texture);
+    } else {
+        *out = texture;
+    }
+    return status;
+}
+
 lam_status lam_texture_create(lam_device *device, const lam_texture_shape *shape, lam_texture **out,
                               lam_error *err)
 {
@@ -21,23 +40,11 @@ lam_status lam_texture_create(lam_device *device, const lam_texture_shape *shape
                     (shape->axes == 3 ? size[2] > 0 : shape->axes == 2 && size[2] == 1),
                 err, "a texture has a bad shape");
     LAM_TRY(lam_device_check(device, err));
-    lam_texture *texture = calloc(1, device->backend->texture_size);
-    if (!texture)
-        return lam_fail_memory(err, "a texture");
-    *texture = (lam_texture){.device = device, .texels.shape = *shape};
-
     lam_error cause;
-    const lam_status status = lam_texture_fits(&device->info, shape)
-                                  ? device->backend->texture_create(texture, &cause)
-                                  : lam_fail(&cause, LAM_ERR_BACKEND, "it is beyond the device's limits");
-    if (status == LAM_OK) {
-        *out = texture;
-        return LAM_OK;
-    }
-    lam_error_prefix(&cause, "a texture of %lld x %lld x %lld", (long long)size[0], (long long)size[1],
-                     (long long)size[2]);
-    device->backend->texture_destroy(texture);
-    free(texture);
+    const lam_status status = create(device, shape, out, &cause);
+    if (status)
+        lam_error_prefix(&cause, "a texture of %lld x %lld x %lld", (long long)size[0], (long long)size[1],
+                         (long long)size[2]);
     return lam_device_outcome(device, status, &cause, err);
 }
 

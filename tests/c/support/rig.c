@@ -220,6 +220,8 @@ static int run_backend(const lam_backend *backend, const struct CMUnitTest *test
     }
     current.backend = backend;
     for (current.index = 0; current.index < device_count; current.index++) {
+        if (devices[current.index].is_untested && !wanted)
+            continue;
         print_message("On %s device %d (%s):\n", name, current.index, devices[current.index].name);
         failures += _cmocka_run_group_tests(name, tests, count, start_group, end_group);
     }

@@ -1,0 +1,39 @@
+# The direct back end's tests, over a simulated kernel driver. They need cubins, and so nvcc. The simulator
+# replaces mmap() and its like, as the sanitizers do too.
+if(NOT nvcc OR LAMELLA_SANITIZE OR NOT TARGET test_support)
+    return()
+endif()
+
+pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
+file(GLOB nvsim_sources CONFIGURE_DEPENDS tests/c/nvsim/*.c)
+list(FILTER nvsim_sources EXCLUDE REGEX stand_ins)
+add_library(nvsim SHARED EXCLUDE_FROM_ALL ${nvsim_sources})
+target_compile_options(nvsim PRIVATE -O1)
+target_link_libraries(nvsim PRIVATE PkgConfig::ZSTD Threads::Threads)
+target_link_options(nvsim INTERFACE LINKER:--no-as-needed)
+set_target_properties(nvsim PROPERTIES LIBRARY_OUTPUT_DIRECTORY tests)
+
+# The probe again, for every generation that this nvcc knows, whichever the rest of the build is for.
+set(stem ${PROJECT_BINARY_DIR}/nvsim/probe)
+set(probe ${PROJECT_SOURCE_DIR}/tests/c/support/probe.kernel)
+lamella_default_nvcc_args(every_chip)
+list(FILTER every_chip INCLUDE REGEX "code=sm_(75|80|90|100|120)$")
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/nvsim)
+add_custom_command(OUTPUT ${stem}.c
+    COMMAND ${nvcc} ${every_chip} -x cu -fatbin -I${PROJECT_SOURCE_DIR}/src -o ${stem}.fatbin ${probe}
+    COMMAND ${CMAKE_COMMAND} -DKERNEL=${probe} -DROOT=${PROJECT_SOURCE_DIR}/src -DSTEM=${stem}
+        -DFATBIN=${stem}.fatbin -P ${CMAKE_CURRENT_LIST_DIR}/EmbedKernel.cmake
+    DEPENDS ${probe}
+    DEPFILE ${stem}.d
+    COMMENT "Embedding probe.kernel for every generation"
+    VERBATIM)
+
+add_library(over_nvsim OBJECT EXCLUDE_FROM_ALL tests/c/nvsim/stand_ins.c ${stem}.c)
+target_link_libraries(over_nvsim PUBLIC test_support nvsim)
+target_compile_definitions(over_nvsim PUBLIC NVSIM_PROBE_FATBIN="${stem}.fatbin")
+
+# The conformance suite, unchanged.
+add_executable(test_direct_device EXCLUDE_FROM_ALL tests/c/test_device.c)
+target_link_libraries(test_direct_device PRIVATE over_nvsim)
+set_target_properties(test_direct_device PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
+add_dependencies(c_tests test_direct_device)

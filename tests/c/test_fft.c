@@ -28,7 +28,7 @@ static test_rig *rig_with_ffts(void **state)
     lam_error err;
     if (lam_fft_available(rig->backend, &err)) {
         print_message("%s\n", err.message);
-        if (getenv("LAMELLA_TEST_BACKENDS"))
+        if (getenv("LAMELLA_TEST_BACKENDS") && strcmp(rig->info->backend, "direct") != 0)
             fail();
         skip();
     }

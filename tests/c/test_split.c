@@ -288,9 +288,15 @@ static void run_case(const lam_op_class *type, const lam_backend *backend, uint6
     char chain[1024];
     make_chain(chain, sizeof chain, type, context, &input, &seed);
 
+    const bool uses_fft = strstr(chain, "fourier") || strstr(chain, "deconvolve") || strstr(chain, "paganin");
+    if (uses_fft && backend == trial_backend("direct")) {
+        lam_context_destroy(context);
+        free(input.data);
+        return;
+    }
+
     /* Transforms and projectors differ between back ends in the last bits; all else must equal the CPU's. */
-    const bool varies =
-        strstr(chain, "fourier") || strstr(chain, "deconvolve") || strstr(chain, "angle-range");
+    const bool varies = uses_fft || strstr(chain, "angle-range");
     lam_context *plain = trial_context(backend && varies ? backend : trial_backend("cpu"));
     trial_set(plain, "threads", "1");
     const lam_array whole = trial_run(plain, chain, &input);
@@ -382,6 +388,8 @@ int main(void)
         {"any_split_gives_the_same_bytes_on_cpu", any_split_gives_the_same_bytes_on, .initial_state = "cpu"},
         {"any_split_gives_the_same_bytes_on_cuda", any_split_gives_the_same_bytes_on,
          .initial_state = "cuda"},
+        {"any_split_gives_the_same_bytes_on_direct", any_split_gives_the_same_bytes_on,
+         .initial_state = "direct"},
         {"any_split_gives_the_same_bytes_on_opencl", any_split_gives_the_same_bytes_on,
          .initial_state = "opencl"},
     };

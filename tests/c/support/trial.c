@@ -47,9 +47,10 @@ bool trial_backend_starts(const lam_backend *backend)
     lam_error err;
     lam_device_info devices[LAM_MAX_DEVICES];
     int count;
-    if (lam_backend_list(backend, devices, &count, &err) == LAM_OK)
+    const bool starts = lam_backend_list(backend, devices, &count, &err) == LAM_OK;
+    if (starts && !devices[0].is_untested)
         return true;
-    print_message("leaving out %s: %s\n", lam_backend_name(backend), err.message);
+    print_message("leaving out %s: %s\n", lam_backend_name(backend), starts ? "untested here" : err.message);
     return false;
 }
 

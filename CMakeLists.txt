@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(lamella VERSION 0.1.0 LANGUAGES C)
+project(lamella VERSION 1.0.0 LANGUAGES C)
 
 if(NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)

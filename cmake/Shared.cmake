@@ -12,4 +12,4 @@ function(lamella_add_shared_library target)
 endfunction()
 
 lamella_add_shared_library(lamella_shared)
-set_target_properties(lamella_shared PROPERTIES SOVERSION 1)
+set_target_properties(lamella_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})

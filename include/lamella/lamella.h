@@ -1,10 +1,16 @@
-/* lamella: denoising and conversion of tomography volumes of any size, on any GPU.
+/* lamella: denoises, bins, masks, reconstructs and compresses tomography data of any size, on any GPU.
  *
  * A job reads one volume, passes it through a chain of steps and writes one volume. It runs in a context,
  * which holds the open devices. Options have the names and spellings of the command line, less the dashes.
  *
- * Every call that can fail returns a status and fills `err`, which may be NULL. Destroy functions accept
- * NULL. One thread at a time may use a context and its jobs; separate contexts are independent. */
+ * Errors.  A call that can fail returns a status. Unless that is LAM_OK it fills `err`, which may be NULL,
+ *          and sets to NULL what it was to create.
+ * NULL.    Destroy functions accept it. No other pointer may be NULL unless its comment says so.
+ * Strings. Those that you pass are copied. Those that you get as `const` are the library's.
+ * Structs. Zero one, and set its struct_size to its sizeof. Later versions may add fields at the end, in
+ *          which zero means what it did before. A field that the library does not know must be zero.
+ * Enums.   Later versions may add values. The one that ends in _32_BITS only fixes the type's size.
+ * Threads. One at a time may use a context and its jobs; separate contexts are independent. */
 #ifndef LAMELLA_H
 #define LAMELLA_H
 
@@ -15,7 +21,16 @@
 extern "C" {
 #endif
 
+/* Of this header. A library with the same major number and at least this minor one has all that is here. */
+#define LAM_VERSION_MAJOR 1
+#define LAM_VERSION_MINOR 0
+#define LAM_VERSION_PATCH 0
+
+#ifdef __GNUC__
 #define LAM_API __attribute__((visibility("default")))
+#else
+#define LAM_API
+#endif
 
 /* ---- Errors ---- */
 
@@ -32,8 +47,10 @@ typedef enum lam_status {
     LAM_ERR_CANCELLED, /* lam_job_cancel() was called */
     LAM_ERR_INTERNAL,  /* a bug in lamella */
     LAM_ERR_ITEMS,     /* a job over many files ran to its end, but some failed; its report says which */
+    LAM_STATUS_32_BITS = 0x7fffffff
 } lam_status;
 
+/* This never grows. Decide by the status: a message's wording may change. */
 typedef struct lam_error {
     lam_status status;
     char message[1024]; /* one line: what went wrong, and what to do */
@@ -56,6 +73,7 @@ typedef enum lam_dtype {
     LAM_F64,
     LAM_BF16,
     LAM_BOOL, /* a byte; read as a u8 of 0 or 1, and never written */
+    LAM_DTYPE_32_BITS = 0x7fffffff
 } lam_dtype;
 
 enum lam_array_flags {
@@ -88,7 +106,7 @@ typedef struct lam_context lam_context;
 LAM_API lam_status lam_context_create(lam_context **out, lam_error *err);
 
 /* Sets an option of the group "context", such as "backend" or "memory". It overrides LAMELLA_BACKEND and the
- * like. */
+ * like, which are read whenever a job starts. In all setters, a refused value leaves the option as it was. */
 LAM_API lam_status lam_context_set(lam_context *context, const char *name, const char *value, lam_error *err);
 
 /* Destroy a context's jobs first. */
@@ -124,12 +142,14 @@ LAM_API lam_status lam_step_set(lam_step *step, const char *name, const char *va
 LAM_API lam_status lam_step_set_number(lam_step *step, const char *name, double value, lam_error *err);
 
 /* Gives an array in place of a file, to an option that lam_describe_options() marks with "takes_array". The
- * struct is copied, and the voxels must stay in place. A table has its rows along y. */
+ * struct is copied, and the voxels must stay in place; those in device memory are downloaded at once. A table
+ * has its rows along y. */
 LAM_API lam_status lam_step_set_array(lam_step *step, const char *name, const lam_array *array,
                                       lam_error *err);
 
-/* Callbacks come from any of the job's threads, one at a time. `fraction` rises from 0 to 1. A notice is
- * one line that a person should see, though nothing failed; the report lists them too. */
+/* Callbacks come from any of the job's threads, one at a time, and may call nothing on the job or its context
+ * but lam_job_cancel(). `fraction` rises from 0 to 1. A notice is one line that a person should see, though
+ * nothing failed; the report lists them too. `callback` and `user` may be NULL. */
 LAM_API void lam_job_on_progress(lam_job *job, void (*callback)(void *user, double fraction), void *user);
 LAM_API void lam_job_on_notice(lam_job *job, void (*callback)(void *user, const char *text), void *user);
 
@@ -150,10 +170,11 @@ LAM_API const char *lam_job_report(const lam_job *job);
 
 /* ---- Descriptions ---- */
 
+/* Of the library that is running, such as "1.0.0". */
 LAM_API const char *lam_version(void);
 
-/* These give a JSON object, as `lamella devices --json` and `lamella info --json` print it. Release it
- * with free(). lam_describe_input() reads the header of the job's input, and no voxels. */
+/* Each lam_describe function gives a JSON object, which you release with free(). These two give what `lamella
+ * devices --json` and `lamella info --json` print; the second reads the input's header, and no voxels. */
 LAM_API lam_status lam_describe_devices(char **json, lam_error *err);
 LAM_API lam_status lam_describe_input(const lam_job *job, char **json, lam_error *err);
 

@@ -1,12 +1,13 @@
 /* Carrying a job out. The cheap checks come first, so that a mistake is refused before a device is started.
  */
 #include <assert.h>
+#include <fenv.h>
 #include <inttypes.h>
 #include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "api/job.h"
+#include "api/arrays.h"
 #include "core/host.h"
 #include "core/json.h"
 #include "io/path.h"
@@ -49,7 +50,7 @@ static lam_status open_input(lam_attempt *a, lam_error *err)
     lam_op *first = a->steps[0];
     const bool has_own_way = first && first->type->open;
     if (!has_own_way || !a->job->input.path)
-        LAM_TRY(lam_job_open_input(a->job, &a->files, &a->opened, err));
+        LAM_TRY(lam_attempt_open_input(a, &a->opened, err));
     a->run.input = a->opened;
     return has_own_way ? first->type->open(first, a->job->input.path, a->opened, &a->run.input, err) : LAM_OK;
 }
@@ -63,8 +64,8 @@ static lam_status prepare_steps(lam_attempt *a, lam_volume *result, lam_error *e
                         "--nan keep is for convert alone, since %s would spread them; use --nan zero",
                         job->steps[0].op->type->name);
     a->files = lam_job_files(job, a->scratch_dir, a->run.notices);
-    a->scene = (lam_scene){&a->files, a->run.notices, lam_context_threads(job->context), a->run.stop,
-                           job->input.path};
+    a->scene = (lam_scene){&a->files,   a->run.notices,  lam_context_threads(job->context),
+                           a->run.stop, job->input.path, a->is_outline};
     for (int i = 0; i < job->step_count; i++) {
         a->steps[i] = lam_op_copy(job->steps[i].op);
         if (!a->steps[i])
@@ -120,45 +121,6 @@ static lam_status apply_roi(lam_attempt *a, lam_volume *volume, lam_error *err)
     return LAM_OK;
 }
 
-/* The lowest address of an array's voxels, and the one past the highest. */
-static void array_bounds(const lam_array *array, uintptr_t bounds[2])
-{
-    const int64_t *stride = array->stride_bytes, value_bytes = lam_dtype_bytes(array->dtype);
-    bounds[0] = (uintptr_t)array->data;
-    bounds[1] = bounds[0] + value_bytes;
-    if (!stride[0] && !stride[1] && !stride[2])
-        bounds[1] = bounds[0] + lam_box_voxels(lam_box_of(array->size)) * value_bytes;
-    for (int axis = 0; axis < 3; axis++)
-        bounds[stride[axis] > 0] += stride[axis] * (array->size[axis] - 1);
-}
-
-static lam_status open_array_sink(lam_attempt *a, const lam_volume *volume, lam_error *err)
-{
-    const lam_job *job = a->job;
-    const lam_array *array = &job->output.array;
-    if (memcmp(array->size, volume->size, sizeof array->size) != 0)
-        return lam_fail(err, LAM_ERR_USAGE,
-                        "the output array is %" PRId64 " x %" PRId64 " x %" PRId64
-                        ", but the result is %" PRId64 " x %" PRId64 " x %" PRId64,
-                        array->size[0], array->size[1], array->size[2], volume->size[0], volume->size[1],
-                        volume->size[2]);
-    if (job->settings.dtype && job->settings.dtype != (int)array->dtype)
-        return lam_fail(err, LAM_ERR_USAGE, "dtype is %s, but the output array holds %s",
-                        lam_dtype_names[job->settings.dtype], lam_dtype_names[array->dtype]);
-    if (job->input.array.data) {
-        uintptr_t in[2], out[2];
-        array_bounds(&job->input.array, in);
-        array_bounds(array, out);
-        if (in[0] < out[1] && out[0] < in[1])
-            return lam_fail(err, LAM_ERR_USAGE,
-                            "the input and output arrays overlap; give the output memory of its own");
-    }
-    LAM_TRY(lam_sink_create_array(array, &a->sink, err));
-    a->described = (lam_sink){.name = a->sink->name, .volume = *volume, .grain = {1, 1}};
-    a->described.volume.dtype = array->dtype;
-    return LAM_OK;
-}
-
 static lam_status open_file_sink(lam_attempt *a, const lam_volume *volume, lam_error *err)
 {
     const lam_job *job = a->job;
@@ -189,7 +151,7 @@ static lam_status open_output(lam_attempt *a, lam_volume volume, lam_error *err)
     const lam_job *job = a->job;
     if (!job->output.path && !job->output.array.data)
         return lam_fail(err, LAM_ERR_USAGE, "the job has no output");
-    if (job->settings.resume && job->input.array.data)
+    if (job->settings.resume && lam_job_reads_array(job))
         return lam_fail(err, LAM_ERR_USAGE,
                         "resume needs a file as input, since an array's changes cannot be seen");
     if (job->settings.profile)
@@ -200,7 +162,8 @@ static lam_status open_output(lam_attempt *a, lam_volume volume, lam_error *err)
     LAM_TRY(apply_roi(a, &volume, err));
     if (job->settings.dtype)
         volume.dtype = (lam_dtype)job->settings.dtype;
-    LAM_TRY(job->output.path ? open_file_sink(a, &volume, err) : open_array_sink(a, &volume, err));
+    LAM_TRY(job->output.path ? open_file_sink(a, &volume, err)
+                             : lam_attempt_open_array_sink(a, &volume, err));
     a->goal.out_dtype = a->described.volume.dtype;
     a->goal.keep_bits = (int)job->settings.keep_bits;
     a->goal.pyramid = a->described.pyramid.levels ? &a->described.pyramid : NULL;
@@ -293,6 +256,7 @@ static lam_status carry_out(lam_attempt *a, lam_error *err)
     lam_volume result;
     LAM_TRY(lam_context_settle(job->context, err));
     LAM_TRY(choose_scratch_dir(a, err));
+    LAM_TRY(lam_attempt_meet_arrays(a, err));
     LAM_TRY(prepare_steps(a, &result, err));
     /* The output reserves its space while the device starts, unless the device is part of its recipe. */
     const bool starts_early = lam_goal_varies(&a->goal);
@@ -304,15 +268,25 @@ static lam_status carry_out(lam_attempt *a, lam_error *err)
         LAM_TRY(lam_context_start(job->context, &a->goal, &a->run, err));
     if (a->goal.pyramid)
         LAM_TRY(lam_run_load_outlets(&a->run, err));
+    a->run.budget.resident_ends = lam_attempt_resident_ends(a);
     lam_trace_lap(track, "open devices", &clock);
     LAM_TRY(lam_agenda_plan(&a->agenda, &a->goal, &a->run, err));
     clock = lam_host_seconds();
     return a->is_dry ? make_report(a, err) : execute(a, &clock, err);
 }
 
+static void release_steps(lam_attempt *a)
+{
+    lam_agenda_release(&a->agenda);
+    for (int i = 0; i < a->job->step_count; i++)
+        lam_op_destroy(a->steps[i]);
+    lam_source_close(a->opened);
+}
+
 static void clean_up(lam_attempt *a, lam_status status, lam_error *err)
 {
     const bool is_in_doubt = status && lam_context_confirm(a->job->context, NULL);
+    lam_attempt_leave_arrays(a, status);
     if (status && status != LAM_ERR_ITEMS) {
         lam_context_stop(a->job->context);
         free(a->job->report);
@@ -325,16 +299,14 @@ static void clean_up(lam_attempt *a, lam_status status, lam_error *err)
     const bool is_untouched = a->sink && a->sink->voxels_taken == 0;
     const bool is_worth_keeping = !is_in_doubt && status != LAM_ERR_DATA && status != LAM_ERR_FORMAT &&
                                   (status != LAM_ERR_IO || is_untouched);
-    const bool can_resume = a->sink && lam_sink_close(a->sink, is_worth_keeping && !a->job->input.array.data);
+    const bool can_resume =
+        a->sink && lam_sink_close(a->sink, is_worth_keeping && !lam_job_reads_array(a->job));
     if (status == LAM_ERR_CANCELLED && !a->job->batch)
         lam_error_set(err, status, "%s", "interrupted; no output was written");
     if (can_resume)
         lam_error_set(err, status, "%s; --resume goes on from here", err->message);
 
-    lam_agenda_release(&a->agenda);
-    for (int i = 0; i < a->job->step_count; i++)
-        lam_op_destroy(a->steps[i]);
-    lam_source_close(a->opened);
+    release_steps(a);
     lam_preview_destroy(a->preview);
     lam_trace_destroy(a->run.trace);
     json_decref(a->notices);
@@ -357,8 +329,32 @@ static lam_status attempt(lam_job *job, bool is_dry, lam_error *err)
                 .lock = PTHREAD_MUTEX_INITIALIZER},
     };
     lam_error error = {0};
+    fenv_t callers; /* who may flush denormals */
+    fegetenv(&callers);
+    fesetenv(FE_DFL_ENV);
     const lam_status status = carry_out(&a, &error);
     clean_up(&a, status, &error);
+    fesetenv(&callers);
+    if (status && err)
+        *err = error;
+    return status;
+}
+
+/* It gives no notices, since the run will. */
+lam_status lam_job_outline(const lam_job *job, lam_volume *result, lam_error *err)
+{
+    lam_attempt a = {.job = (lam_job *)job,
+                     .is_outline = true,
+                     .scratch_dir = job->settings.scratch,
+                     .run.stop = &(atomic_bool){false}};
+    lam_error error = {0};
+    lam_status status =
+        job->batch ? lam_attempt_outline_batch(&a, result, &error) : prepare_steps(&a, result, &error);
+    if (!status)
+        status = apply_roi(&a, result, &error);
+    if (!status && job->settings.dtype)
+        result->dtype = (lam_dtype)job->settings.dtype;
+    release_steps(&a);
     if (status && err)
         *err = error;
     return status;

@@ -1,8 +1,9 @@
 /* Carrying out a job over many files. As for any job, all that can be refused is, before a device starts. */
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
-#include "api/job.h"
+#include "api/arrays.h"
 #include "core/host.h"
 #include "core/json.h"
 
@@ -52,8 +53,27 @@ static lam_status make_report(const lam_attempt *a, const lam_batch *batch, lam_
     return lam_report_text(report, &a->job->report, err);
 }
 
+static lam_status outline(lam_batch *batch, lam_volume *result, lam_error *err)
+{
+    const char *name = batch->type->step.name;
+    if (!batch->type->outline)
+        return lam_fail(err, LAM_ERR_USAGE, "%s makes no volume; its results are in the report", name);
+    struct stat found;
+    if (batch->names[1] || (stat(batch->names[0], &found) == 0 && S_ISDIR(found.st_mode)))
+        return lam_fail(err, LAM_ERR_USAGE,
+                        "%s makes an array of one input only; for several, name a folder with \"out\"", name);
+    return batch->type->outline(batch, result, err);
+}
+
 static lam_status carry_out(lam_attempt *a, lam_batch *batch, lam_error *err)
 {
+    if (a->job->output.array.data) {
+        lam_volume result;
+        LAM_TRY(outline(batch, &result, err));
+        LAM_TRY(lam_attempt_open_array_sink(a, &result, err));
+        batch->sink = a->sink;
+        batch->dtype = a->sink->volume.dtype;
+    }
     LAM_TRY(lam_batch_survey(batch, err));
     const lam_goal goal = {.ops = (const lam_op *const *)a->steps, .count = 1};
     LAM_TRY(lam_context_start(a->job->context, &goal, &a->run, err));
@@ -64,18 +84,21 @@ static lam_status carry_out(lam_attempt *a, lam_batch *batch, lam_error *err)
     return lam_batch_verdict(batch, err);
 }
 
-lam_status lam_attempt_batch(lam_attempt *a, lam_error *err)
+/* Carries the batch out or, if `result` is given, outlines it. */
+static lam_status attend(lam_attempt *a, char *const *names, lam_volume *result, lam_error *err)
 {
     const lam_job *job = a->job;
     const char *name = job->batch->step.name;
-    if (job->input.path || job->input.array.data || !job->names || !job->names[0])
-        return lam_fail(err, LAM_ERR_USAGE, "%s takes its inputs from lam_job_read_files()", name);
-    if (job->output.path || job->output.array.data)
+    if (job->input.path || !names || !names[0])
+        return lam_fail(err, LAM_ERR_USAGE, "%s takes its inputs from lam_job_read_files(), or one array",
+                        name);
+    if (job->settings.resume && (lam_job_reads_array(job) || job->output.array.data))
+        return lam_fail(err, LAM_ERR_USAGE, "resume needs files, since an array's changes cannot be seen");
+    if (job->output.path)
         return lam_fail(err, LAM_ERR_USAGE, "%s writes into the folder that its option \"out\" names", name);
     LAM_TRY(check_options(job, err));
-    LAM_TRY(lam_context_settle(job->context, err));
     a->steps[0] = lam_op_copy(job->steps[0].op);
-    if (!a->steps[0] || !a->notices)
+    if (!a->steps[0] || !(result || a->notices))
         return lam_fail_memory(err, "a job");
 
     a->run.on_progress = job->on_progress;
@@ -83,7 +106,7 @@ lam_status lam_attempt_batch(lam_attempt *a, lam_error *err)
     lam_batch batch = {
         .type = job->batch,
         .step = a->steps[0],
-        .names = job->names,
+        .names = names,
         .force = job->settings.force,
         .resume = job->settings.resume,
         .dtype = job->settings.dtype ? (lam_dtype)job->settings.dtype : LAM_F32,
@@ -92,7 +115,36 @@ lam_status lam_attempt_batch(lam_attempt *a, lam_error *err)
         .host_budget = lam_context_host_bytes(job->context),
         .run = &a->run,
     };
-    const lam_status status = carry_out(a, &batch, err);
+    const lam_status status = result ? outline(&batch, result, err) : carry_out(a, &batch, err);
     lam_batch_release(&batch);
     return status;
+}
+
+/* An input array is lent, and so goes the way of a file. */
+static lam_status attend_inputs(lam_attempt *a, lam_volume *result, lam_error *err)
+{
+    const lam_job *job = a->job;
+    if (!job->input.array.data)
+        return attend(a, job->names, result, err);
+    if (job->names)
+        return lam_fail(err, LAM_ERR_USAGE,
+                        "the job has both files and an array as its input; give one kind");
+    lam_loan *loan;
+    LAM_TRY(lam_loan_start("input", &job->input.array, &loan, err));
+    loan->source = a->resident_input.buffer ? &a->resident_input.source : NULL;
+    const lam_status status = attend(a, (char *[]){loan->name, NULL}, result, err);
+    lam_loan_end(loan);
+    return status;
+}
+
+lam_status lam_attempt_batch(lam_attempt *a, lam_error *err)
+{
+    LAM_TRY(lam_context_settle(a->job->context, err));
+    LAM_TRY(lam_attempt_meet_arrays(a, err));
+    return attend_inputs(a, NULL, err);
+}
+
+lam_status lam_attempt_outline_batch(lam_attempt *a, lam_volume *result, lam_error *err)
+{
+    return attend_inputs(a, result, err);
 }

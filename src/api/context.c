@@ -6,6 +6,7 @@
 
 #include "core/host.h"
 #include "gpu/fft.h"
+#include "gpu/inherit.h"
 
 #define MIB (INT64_C(1) << 20)
 
@@ -87,6 +88,8 @@ static lam_status named_backend(const lam_context *context, const lam_backend **
 lam_status lam_context_settle(lam_context *context, lam_error *err)
 {
     const lam_backend *backend;
+    if (context->worker_count && lam_device_is_lost(context->workers->device)) /* as after a fork */
+        lam_context_stop(context);
     LAM_TRY(lam_options_read_environment(lam_context_options, &context->settings, context->given, err));
     return named_backend(context, &backend, err);
 }
@@ -110,6 +113,7 @@ void lam_context_stop(lam_context *context)
     lam_team_destroy(context->crew);
     context->crew = NULL;
     context->backend = NULL;
+    context->is_away = false;
 }
 
 int lam_context_threads(const lam_context *context)
@@ -117,10 +121,9 @@ int lam_context_threads(const lam_context *context)
     return context->settings.threads ? (int)context->settings.threads : lam_host_threads();
 }
 
-static lam_status open_workers(lam_context *context, const lam_backend *backend, const lam_device_info *found,
-                               int count, lam_error *err)
+static lam_status open_workers(lam_context *context, const lam_backend *backend, lam_list wanted,
+                               const lam_device_info *found, int count, lam_error *err)
 {
-    lam_list wanted = context->settings.devices;
     if (wanted.count < 0) /* all the GPUs, if there are any */
         for (wanted.count = 0; wanted.count < count && found[wanted.count].is_gpu == found[0].is_gpu;
              wanted.count++)
@@ -148,13 +151,14 @@ bool lam_auto_takes(const lam_device_info *device)
     return device->is_gpu || device->runs_cpu_kernels;
 }
 
-static lam_status start_named(lam_context *context, const lam_backend *backend, lam_error *err)
+static lam_status start_named(lam_context *context, const lam_backend *backend, lam_list wanted,
+                              lam_error *err)
 {
     lam_device_info found[LAM_MAX_DEVICES];
     int count;
     lam_status status = lam_backend_list(backend, found, &count, err);
     if (!status)
-        status = open_workers(context, backend, found, count, err);
+        status = open_workers(context, backend, wanted, found, count, err);
     if (status && status != LAM_ERR_USAGE)
         lam_error_prefix(err, "the %s back end cannot start", lam_backend_name(backend));
     return status;
@@ -194,13 +198,16 @@ static lam_status start_auto(lam_context *context, const lam_goal *goal, const l
         const lam_backend *backend = lam_backend_at(i);
         lam_device_info found[LAM_MAX_DEVICES];
         int count;
-        if (!lam_backend_is_automatic(backend) || lam_backend_list(backend, found, &count, err) ||
-            !lam_auto_takes(&found[0]))
+        if (!lam_backend_is_automatic(backend))
+            continue;
+        const bool is_listed = lam_backend_list(backend, found, &count, err) == LAM_OK;
+        LAM_TRY(lam_backend_check_fork(NULL, err));
+        if (!is_listed || !lam_auto_takes(&found[0]))
             continue;
         lam_status status = check_backend(backend, goal, err);
         context->is_provisional |= status != LAM_OK;
         if (!status)
-            status = open_workers(context, backend, found, count, err);
+            status = open_workers(context, backend, context->settings.devices, found, count, err);
         if (status == LAM_OK || status == LAM_ERR_USAGE)
             return status;
         lam_notice(notices, "passing over %s: %s", lam_backend_name(backend), err->message);
@@ -208,7 +215,59 @@ static lam_status start_auto(lam_context *context, const lam_goal *goal, const l
     }
     const lam_backend *cpu;
     LAM_TRY(lam_backend_find("cpu", &cpu, err));
-    return start_named(context, cpu, err);
+    return start_named(context, cpu, context->settings.devices, err);
+}
+
+/* ---- Where an array lies ---- */
+
+lam_status lam_context_find_backend(const lam_context *context, const char *name, const lam_backend **out,
+                                    lam_error *err)
+{
+    *out = context->forced;
+    if ((*out && strcmp(name, lam_backend_name(*out)) == 0) || (!lam_backend_find(name, out, NULL) && *out))
+        return LAM_OK;
+    return lam_fail(err, LAM_ERR_USAGE,
+                    "an array's backend cannot be '%s'; it is \"cuda\", or NULL for host memory", name);
+}
+
+static lam_status check_settings_allow(const lam_context *context, const lam_backend *backend, int index,
+                                       lam_error *err)
+{
+    const lam_backend *named;
+    LAM_TRY(named_backend(context, &named, err));
+    if (named && named != backend)
+        return lam_fail(err, LAM_ERR_USAGE,
+                        "is in %s's memory, but the back end is set to %s; leave that to auto, or copy the "
+                        "array to the host",
+                        lam_backend_name(backend), lam_backend_name(named));
+    const int option = lam_options_find(lam_context_options, "devices");
+    const char *variable = getenv(lam_context_options[option].variable);
+    const lam_list *devices = &context->settings.devices;
+    for (int i = 0; (context->given >> option & 1 || (variable && *variable)) && i < devices->count; i++)
+        if (devices->values[i] != index)
+            return lam_fail(
+                err, LAM_ERR_USAGE,
+                "is on device %d, where alone the job can run, but --devices names %d; leave that out", index,
+                devices->values[i]);
+    return LAM_OK;
+}
+
+lam_status lam_context_bind(lam_context *context, const lam_backend *backend, int index, lam_error *err)
+{
+    LAM_TRY(check_settings_allow(context, backend, index, err));
+    const bool is_there =
+        context->backend == backend && context->worker_count == 1 && context->devices->index == index;
+    if (context->is_bound && !is_there)
+        return lam_fail(err, LAM_ERR_USAGE, "is on device %d, and the input on device %d; put both on one",
+                        index, context->devices->index);
+    if (!is_there) {
+        lam_context_stop(context);
+        LAM_TRY(start_named(context, backend, (lam_list){1, {index}}, err));
+    }
+    context->is_bound = true;
+    context->is_provisional = false;
+    context->is_away = context->settings.devices.count != 1 || context->settings.devices.values[0] != index;
+    return LAM_OK;
 }
 
 lam_status lam_context_confirm(lam_context *context, lam_error *err)
@@ -285,10 +344,12 @@ lam_status lam_context_start(lam_context *context, const lam_goal *goal, lam_run
 {
     const lam_backend *named;
     LAM_TRY(named_backend(context, &named, err));
-    if (context->backend && !(named ? named == context->backend : still_suits(context, goal)))
+    if (context->backend && !context->is_bound &&
+        (context->is_away || !(named ? named == context->backend : still_suits(context, goal))))
         lam_context_stop(context);
     if (!context->backend)
-        LAM_TRY(named ? start_named(context, named, err) : start_auto(context, goal, &run->notices, err));
+        LAM_TRY(named ? start_named(context, named, context->settings.devices, err)
+                      : start_auto(context, goal, &run->notices, err));
     LAM_TRY(check_backend(context->backend, goal, err));
 
     for (int i = 0; i < context->worker_count; i++)

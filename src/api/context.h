@@ -21,6 +21,8 @@ struct lam_context {
 
     const lam_backend *backend; /* of the workers; NULL while there are none */
     bool is_provisional; /* auto chose it for the last job's sake, and may choose better for the next */
+    bool is_bound;       /* the job in progress has an array on the only worker's device */
+    bool is_away;        /* the last one had, and the settings alone would not lead there */
     lam_worker workers[LAM_MAX_LIST];
     lam_device_info devices[LAM_MAX_LIST];
     int worker_count, threads;
@@ -35,6 +37,14 @@ int64_t lam_context_host_bytes(const lam_context *context);
 int64_t lam_context_cache_bytes(const lam_context *context);
 
 int lam_context_threads(const lam_context *context);
+
+/* The back end that a lam_array names. */
+lam_status lam_context_find_backend(const lam_context *context, const char *name, const lam_backend **out,
+                                    lam_error *err);
+
+/* Opens one worker on an array's device, unless it is open, and keeps it while `is_bound`. Refuses settings
+ * that ask for another. */
+lam_status lam_context_bind(lam_context *context, const lam_backend *backend, int index, lam_error *err);
 
 /* Opens workers that suit the goal, unless they are open, and gives `run` its workers and budgets. */
 lam_status lam_context_start(lam_context *context, const lam_goal *goal, lam_run *run, lam_error *err);

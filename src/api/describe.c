@@ -4,6 +4,7 @@
 
 #include "api/job.h"
 #include "core/json.h"
+#include "gpu/inherit.h"
 #include "io/path.h"
 #include "io/scan.h"
 
@@ -38,9 +39,13 @@ lam_status lam_describe_devices(char **json, lam_error *err)
         if (!chosen && lam_backend_is_automatic(lam_backend_at(i)) && lam_auto_takes(&found[0]))
             chosen = name;
     }
-    return lam_report_text(
-        json_pack("{so so ss?}", "devices", devices, "unavailable", unavailable, "default", chosen), json,
-        err);
+    json_t *report =
+        json_pack("{so so ss?}", "devices", devices, "unavailable", unavailable, "default", chosen);
+    if (lam_backend_check_fork(NULL, err) == LAM_OK)
+        return lam_report_text(report, json, err);
+    json_decref(report);
+    *json = NULL;
+    return LAM_ERR_BACKEND;
 }
 
 static json_int_t count_frames(lam_scan_groups groups)
@@ -105,6 +110,14 @@ lam_status lam_describe_input(const lam_job *job, char **json, lam_error *err)
     lam_scan_close(scan);
     lam_source_close(source);
     return status;
+}
+
+lam_status lam_describe_output(const lam_job *job, char **json, lam_error *err)
+{
+    *json = NULL;
+    lam_volume result;
+    LAM_TRY(lam_job_outline(job, &result, err));
+    return lam_report_text(lam_volume_report(&result, job->output.path), json, err);
 }
 
 static json_t *operation_report(const lam_op_class *type, const lam_batch_class *batch)

@@ -4,7 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "api/arrays.h"
 #include "ct/registry.h"
+#include "io/array.h"
 #include "ops/registry.h"
 
 #define SETTING(field) offsetof(lam_job_settings, field)
@@ -30,7 +32,7 @@ const lam_option lam_job_options[] = {
              "default all are kept"},
     {"nan", LAM_OPTION_CHOICE, SETTING(nan), "error", .choices = nan_names, .placeholder = "RULE",
      .help = "what NaN and infinity in the input get; keep is for convert alone"},
-    {"roi", LAM_OPTION_BOX, SETTING(roi), .placeholder = "X0:X1,Y0:Y1,Z0:Z1",
+    {"roi", LAM_OPTION_BOX, SETTING(roi), .placeholder = "X0:X1,Y0:Y1,Z0:Z1", .is_per_axis = true,
      .help = "write only this box of the result, with the values that a whole run gives it"},
     {"preview", LAM_OPTION_TEXT, SETTING(preview), .placeholder = "FILE.png",
      .help = "draw three central slices, the input beside the result"},
@@ -43,8 +45,9 @@ const lam_option lam_job_options[] = {
     {"deflate", LAM_OPTION_INTEGER, SETTING(deflate), "0", 0, 9, .placeholder = "LEVEL",
      .help = "compress HDF5 output: 1 is fastest, 9 smallest"},
     {"chunk", LAM_OPTION_INTEGERS, SETTING(zarr.chunk), NULL, 1, LAM_MAX_AXIS, .placeholder = "N|X,Y,Z",
-     .help = "the shape of a Zarr chunk; by default 128, or 512,512,1 for images"},
+     .is_per_axis = true, .help = "the shape of a Zarr chunk; by default 128, or 512,512,1 for images"},
     {"shard", LAM_OPTION_INTEGERS, SETTING(zarr.shard), NULL, 1, LAM_MAX_AXIS, .placeholder = "N|X,Y,Z",
+     .is_per_axis = true,
      .help = "the voxels in each file of a Zarr store, as whole chunks; implies --ome-zarr 0.5"},
     {"levels", LAM_OPTION_INTEGER, SETTING(zarr.levels), "auto", 1, LAM_MAX_LEVELS, .placeholder = "N",
      .help = "resolutions in a Zarr store; auto halves until one chunk holds all"},
@@ -54,11 +57,12 @@ const lam_option lam_job_options[] = {
     {"ome-zarr", LAM_OPTION_CHOICE, SETTING(zarr.version), "auto", .choices = zarr_versions,
      .placeholder = "VERSION", .help = "0.4 is Zarr 2, which more programs read; 0.5 is Zarr 3, with shards"},
     {"voxel-angstrom", LAM_OPTION_REALS, SETTING(input.voxel_angstrom), NULL, 1e-6, 1e15,
-     .placeholder = "A|X,Y,Z", .help = "the input's voxel size, where its file has none or a wrong one"},
+     .placeholder = "A|X,Y,Z", .is_per_axis = true,
+     .help = "the input's voxel size, where its file has none or a wrong one"},
     {"byte-sign", LAM_OPTION_CHOICE, SETTING(input.byte_sign), "auto", .choices = sign_names,
      .placeholder = "SIGN", .help = "how to read the bytes of an MRC input"},
     {"raw-size", LAM_OPTION_INTEGERS, SETTING(input.raw.size), NULL, 1, LAM_MAX_AXIS,
-     .placeholder = "X,Y[,Z]",
+     .placeholder = "X,Y[,Z]", .is_per_axis = true,
      .help = "read the input as raw voxels; Z defaults to as many planes as it holds"},
     {"raw-dtype", LAM_OPTION_TEXT, SETTING(input.raw.dtype), .placeholder = "TYPE",
      .help = "the type of raw voxels: u8 to u64, i8 to i64, or f16 to f64"},
@@ -93,6 +97,8 @@ void lam_job_destroy(lam_job *job)
     for (int i = 0; i < job->step_count; i++) {
         lam_options_release(job->steps[i].op->type->options, job->steps[i].op);
         free(job->steps[i].op);
+        for (int k = 0; k < LAM_MAX_LOANS; k++)
+            lam_loan_end(job->steps[i].loans[k]);
     }
     lam_options_release(lam_job_options, &job->settings);
     free_names(job->names);
@@ -119,15 +125,17 @@ static lam_status name_file(lam_endpoint *end, const char *path, lam_error *err)
     return LAM_OK;
 }
 
-static lam_status name_array(lam_endpoint *end, const lam_array *array, lam_error *err)
+static lam_status name_array(const lam_job *job, lam_endpoint *end, const lam_array *given, lam_error *err)
 {
-    /* Opening it is the check. */
-    lam_source *source;
-    LAM_TRY(lam_source_open_array(array, &source, err));
-    lam_source_close(source);
+    lam_array array;
+    const lam_backend *backend;
+    LAM_TRY(lam_array_accept(given, end == &job->input ? LAM_INPUT_ARRAY : LAM_OUTPUT_ARRAY, &array, err));
+    if (array.backend) {
+        LAM_TRY(lam_context_find_backend(job->context, array.backend, &backend, err));
+        array.backend = lam_backend_name(backend); /* which outlives the caller's string */
+    }
     free(end->path);
-    *end = (lam_endpoint){.array = *array};
-    end->array.struct_size = sizeof end->array;
+    *end = (lam_endpoint){.array = array};
     return LAM_OK;
 }
 
@@ -153,7 +161,7 @@ lam_status lam_job_read_files(lam_job *job, const char *const *paths, size_t cou
 
 lam_status lam_job_read_array(lam_job *job, const lam_array *array, lam_error *err)
 {
-    return name_array(&job->input, array, err);
+    return name_array(job, &job->input, array, err);
 }
 
 lam_status lam_job_write_file(lam_job *job, const char *path, lam_error *err)
@@ -163,7 +171,7 @@ lam_status lam_job_write_file(lam_job *job, const char *path, lam_error *err)
 
 lam_status lam_job_write_array(lam_job *job, const lam_array *array, lam_error *err)
 {
-    return name_array(&job->output, array, err);
+    return name_array(job, &job->output, array, err);
 }
 
 lam_source_params lam_job_files(const lam_job *job, const char *scratch_dir, lam_notices notices)
@@ -178,8 +186,11 @@ lam_source_params lam_job_files(const lam_job *job, const char *scratch_dir, lam
 lam_status lam_job_open_input(const lam_job *job, const lam_source_params *files, lam_source **out,
                               lam_error *err)
 {
-    if (job->input.array.data)
-        return lam_source_open_array(&job->input.array, out, err);
+    if (job->input.array.data) {
+        LAM_TRY(lam_source_open_named_array(&job->input.array, LAM_INPUT_ARRAY, files, out, err));
+        lam_source_settle(*out, LAM_INPUT_ARRAY, files);
+        return LAM_OK;
+    }
     if (!job->input.path)
         return lam_fail(err, LAM_ERR_USAGE, "the job has no input");
     return lam_source_open(job->input.path, files, out, err);
@@ -224,6 +235,7 @@ lam_status lam_job_add(lam_job *job, const char *operation, lam_step **out, lam_
         return lam_fail(err, LAM_ERR_USAGE, "%s takes no input, so it can only start a chain", type->name);
 
     lam_step *step = &job->steps[job->step_count];
+    step->context = job->context;
     step->op = lam_op_create(type);
     if (!step->op)
         return lam_fail_memory(err, "a step");
@@ -234,9 +246,62 @@ lam_status lam_job_add(lam_job *job, const char *operation, lam_step **out, lam_
     return LAM_OK;
 }
 
+/* NULL unless the option takes an array. */
+static lam_loan **loan_of(lam_step *step, const char *name)
+{
+    lam_loan **loan = step->loans;
+    for (const lam_option *option = step->op->type->options; option->name; option++) {
+        assert(loan < step->loans + LAM_MAX_LOANS);
+        if (option->takes_array && strcmp(option->name, name) == 0)
+            return loan;
+        loan += option->takes_array;
+    }
+    return NULL;
+}
+
 lam_status lam_step_set(lam_step *step, const char *name, const char *value, lam_error *err)
 {
-    return lam_options_set(step->op->type->options, step->op, step->op->type->name, name, value, err);
+    LAM_TRY(lam_options_set(step->op->type->options, step->op, step->op->type->name, name, value, err));
+    lam_loan **loan = loan_of(step, name);
+    if (loan) {
+        lam_loan_end(*loan);
+        *loan = NULL;
+    }
+    return LAM_OK;
+}
+
+lam_status lam_step_set_array(lam_step *step, const char *name, const lam_array *given, lam_error *err)
+{
+    if (!loan_of(step, name))
+        return lam_fail(err, LAM_ERR_USAGE, "%s has no option --%s that takes an array", step->op->type->name,
+                        name);
+    char label[64];
+    lam_format(label, sizeof label, "the %s array", name);
+    lam_array array, copy = {0};
+    LAM_TRY(lam_array_accept(given, label, &array, err));
+
+    lam_loan *loan = NULL;
+    lam_status status = array.backend ? lam_array_download(step->context, &array, label, &copy, err) : LAM_OK;
+    if (!status)
+        status = lam_loan_start(name, array.backend ? &copy : &array, &loan, err);
+    if (!status)
+        status = lam_step_set(step, name, loan->name, err);
+    if (status) {
+        lam_loan_end(loan);
+        free(copy.data);
+        return status;
+    }
+    loan->copy = copy.data;
+    *loan_of(step, name) = loan;
+    return LAM_OK;
+}
+
+bool lam_job_reads_array(const lam_job *job)
+{
+    bool reads = job->input.array.data;
+    for (int i = 0; i < job->step_count * LAM_MAX_LOANS; i++)
+        reads = reads || job->steps[i / LAM_MAX_LOANS].loans[i % LAM_MAX_LOANS];
+    return reads;
 }
 
 lam_status lam_step_set_number(lam_step *step, const char *name, double value, lam_error *err)

@@ -5,7 +5,9 @@
 #include "api/context.h"
 #include "api/preview.h"
 #include "cryo/batch.h"
+#include "io/loan.h"
 #include "stream/agenda.h"
+#include "stream/resident.h"
 
 typedef struct lam_job_settings {
     int dtype; /* a lam_dtype, or 0 */
@@ -27,14 +29,18 @@ extern const lam_op_class *const lam_ops[];
 /* Those that stand alone and take many files; likewise. */
 extern const lam_batch_class *const lam_batches[];
 
+#define LAM_MAX_LOANS 12
+
 struct lam_step {
+    const lam_context *context;
+    lam_loan *loans[LAM_MAX_LOANS]; /* by option, counting those that take an array */
     lam_op *op; /* holds the options, and is never prepared: each attempt works on a copy */
 };
 
 /* A file or an array; neither until the caller names one. */
 typedef struct lam_endpoint {
     char *path;
-    lam_array array;
+    lam_array array; /* accepted */
 } lam_endpoint;
 
 struct lam_job {
@@ -55,11 +61,12 @@ struct lam_job {
 
 typedef struct lam_attempt {
     lam_job *job;
-    bool is_dry;
+    bool is_dry, is_outline; /* only the plan is wanted, or only the result's volume */
     double started_at;
     lam_source_params files;
     lam_scene scene;
-    lam_source *opened; /* run.input, unless the first step has its own */
+    lam_source *opened;                           /* run.input, unless the first step has its own */
+    lam_resident resident_input, resident_output; /* of the arrays that are in device memory */
     lam_op *steps[LAM_MAX_OPS];
     lam_goal goal;      /* of the whole agenda */
     lam_sink described; /* the sink's volume and grain, also in a dry run */
@@ -71,6 +78,13 @@ typedef struct lam_attempt {
     int64_t nonfinite;
     json_t *notices;
 } lam_attempt;
+
+/* Whether it reads an array, as its input or for an option. */
+bool lam_job_reads_array(const lam_job *job);
+
+/* What the job would write. */
+lam_status lam_job_outline(const lam_job *job, lam_volume *result, lam_error *err);
+lam_status lam_attempt_outline_batch(lam_attempt *attempt, lam_volume *result, lam_error *err);
 
 /* How the job opens files. */
 lam_source_params lam_job_files(const lam_job *job, const char *scratch_dir, lam_notices notices);

@@ -60,8 +60,10 @@ char *lam_attempt_recipe(const lam_attempt *a)
     return text;
 }
 
-static const char *const keeps[] = {
-    [LAM_KEEP_OUTPUT] = "output", [LAM_KEEP_MEMORY] = "memory", [LAM_KEEP_FILE] = "scratch file"};
+static const char *const keeps[] = {[LAM_KEEP_OUTPUT] = "output",
+                                    [LAM_KEEP_MEMORY] = "memory",
+                                    [LAM_KEEP_FILE] = "scratch file",
+                                    [LAM_KEEP_DEVICE] = "device"};
 
 static json_t *solver_report(const lam_phase *phase)
 {

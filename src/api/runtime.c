@@ -7,6 +7,7 @@
 
 #include "api/context.h"
 #include "core/host.h"
+#include "gpu/inherit.h"
 
 /* A wait fails after this long, plus the time that its bytes would take at a crawl. */
 #define PATIENCE_SECONDS 60
@@ -57,7 +58,9 @@ lam_status lam_runtime_open(const char *backend, int index, lam_runtime **out, l
         return lam_fail(err, LAM_ERR_USAGE, "lam_runtime_open: backend is NULL; name one, or pass \"auto\"");
     const lam_backend *named;
     LAM_TRY(lam_backend_find(backend, &named, err));
-    return lam_runtime_open_on(named ? named : first_choice(), index, out, err);
+    const lam_backend *chosen = named ? named : first_choice();
+    LAM_TRY(lam_backend_check_fork(named, err));
+    return lam_runtime_open_on(chosen, index, out, err);
 }
 
 void lam_runtime_close(lam_runtime *runtime)

@@ -116,4 +116,14 @@ static inline lam_box lam_box_from(lam_box box, const int64_t origin[3])
     return box;
 }
 
+/* The coordinates of voxel `index` of a packed box. */
+static inline void lam_box_locate(lam_box box, int64_t index, int64_t point[3])
+{
+    for (int axis = 0; axis < 3; axis++) {
+        const int64_t extent = lam_max(1, lam_box_extent(box, axis));
+        point[axis] = box.lo[axis] + index % extent;
+        index /= extent;
+    }
+}
+
 #endif

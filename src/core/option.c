@@ -443,10 +443,13 @@ static json_t *describe(const lam_option *option)
     json_t *choices = option->choices ? json_array() : json_null();
     for (int i = 0; option->choices && option->choices[i]; i++)
         choices = lam_json_append(choices, json_string(option->choices[i]));
-    return json_pack("{ss ss ss? so ss? ss? ss? ss}", "name", option->name, "kind", kinds[option->kind].name,
-                     "default", option->preset, "choices", choices, "variable", option->variable,
-                     "placeholder", option->placeholder, "help", option->help, "takes",
-                     accepted_values(option).text);
+    const char *shown = option->placeholder ? option->placeholder : "";
+    const bool is_path = strstr(shown, "FILE") || strstr(shown, "DIR") || strstr(shown, "FOLDER");
+    return json_pack("{ss ss ss? so ss? ss? ss? ss sb sb sb}", "name", option->name, "kind",
+                     kinds[option->kind].name, "default", option->preset, "choices", choices, "variable",
+                     option->variable, "placeholder", option->placeholder, "help", option->help, "takes",
+                     accepted_values(option).text, "is_path", is_path, "takes_array", option->takes_array,
+                     "is_per_axis", option->is_per_axis);
 }
 
 json_t *lam_options_describe(const lam_option *table)

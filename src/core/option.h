@@ -40,6 +40,8 @@ typedef struct lam_option {
     const char *variable;       /* the environment variable that overrides the default */
     const char *placeholder;    /* the value's name in help, such as "N" */
     const char *help;
+    bool takes_array; /* in place of the file that its text names; see io/loan.h */
+    bool is_per_axis; /* its numbers run x, y, z */
 } lam_option;
 
 /* Gives every field its default. */
@@ -70,7 +72,7 @@ bool lam_options_report(const lam_option *table, const void *values, json_t *obj
 
 /* The table itself, as a JSON list; NULL when out of memory. An entry has "name", "kind", "default",
  * "choices", "variable", "placeholder" and "help", each null where the table has none, and "takes", which
- * puts the accepted values into words. */
+ * puts the accepted values into words, and the flags "is_path", "takes_array" and "is_per_axis". */
 json_t *lam_options_describe(const lam_option *table);
 
 #endif

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/fork.h"
+
 struct member {
     lam_team *team;
     pthread_t thread;
@@ -28,6 +30,7 @@ struct lam_team {
     lam_error error;
 
     int lanes;
+    int generation; /* of the process that has the threads */
     struct member members[];
 };
 
@@ -77,6 +80,7 @@ lam_status lam_team_create(int lanes, lam_team **out, lam_error *err)
     lam_team *team = calloc(1, sizeof *team + lanes * sizeof team->members[0]);
     if (!team)
         return lam_fail_memory(err, "threads");
+    team->generation = lam_fork_generation();
     pthread_mutex_init(&team->lock, NULL);
     pthread_cond_init(&team->opened, NULL);
     pthread_cond_init(&team->emptied, NULL);
@@ -97,8 +101,10 @@ lam_status lam_team_create(int lanes, lam_team **out, lam_error *err)
 
 void lam_team_destroy(lam_team *team)
 {
-    if (!team)
+    if (!team || team->generation != lam_fork_generation()) {
+        free(team);
         return;
+    }
     pthread_mutex_lock(&team->lock);
     team->is_ending = true;
     pthread_cond_broadcast(&team->opened);

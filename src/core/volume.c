@@ -9,6 +9,32 @@
 
 const char *const lam_dtype_names[] = {"auto", "u8", "i8", "u16", "i16", "f16", "f32", NULL};
 
+const char *lam_dtype_name(lam_dtype dtype)
+{
+    static const char *const converted[] = {"u32", "i32", "u64", "i64", "f64", "bf16", "bool"};
+    return dtype > LAM_F32 ? converted[dtype - LAM_U32] : lam_dtype_names[dtype];
+}
+
+lam_status lam_fail_misfit(lam_error *err, const char *name, const int64_t at[3], lam_dtype dtype,
+                           float value)
+{
+    static const char *const ranges[LAM_BOOL + 1] = {
+        [LAM_U8] = "0 to 255",           [LAM_I8] = "-128 to 127",
+        [LAM_U16] = "0 to 65535",        [LAM_I16] = "-32768 to 32767",
+        [LAM_F16] = "-65504 to 65504",   [LAM_U32] = "0 to 2^32 - 1",
+        [LAM_I32] = "-2^31 to 2^31 - 1", [LAM_U64] = "0 to 2^64 - 1",
+        [LAM_I64] = "-2^63 to 2^63 - 1", [LAM_BF16] = "-3.39e38 to 3.39e38"};
+    return lam_fail(err, LAM_ERR_DATA,
+                    "%s: the value at x %" PRId64 ", y %" PRId64 ", z %" PRId64
+                    " does not fit %s, which holds %s (values reach %g); use --dtype f32",
+                    name, at[LAM_X], at[LAM_Y], at[LAM_Z], lam_dtype_name(dtype), ranges[dtype], value);
+}
+
+lam_status lam_fail_too_large(lam_error *err, const char *name)
+{
+    return lam_fail(err, LAM_ERR_DATA, "%s: holds f64 values too large for f32; rescale them first", name);
+}
+
 lam_status lam_volume_check_size(const int64_t size[3], const char *name, lam_error *err)
 {
     bool fits = true;

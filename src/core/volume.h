@@ -32,12 +32,22 @@ void lam_volume_position(const lam_volume *volume, double angstrom[3]);
 /* "u8" to "f32". The list is indexed by lam_dtype, with "auto" at 0, and ends with NULL. */
 extern const char *const lam_dtype_names[];
 
+/* For any lam_dtype. */
+const char *lam_dtype_name(lam_dtype dtype);
+
 static inline int64_t lam_dtype_bytes(lam_dtype dtype)
 {
-    return dtype == LAM_F32 ? 4 : dtype <= LAM_I8 ? 1 : 2;
+    if (dtype < LAM_F32)
+        return dtype <= LAM_I8 ? 1 : 2;
+    return dtype <= LAM_I32 ? 4 : dtype <= LAM_F64 ? 8 : dtype == LAM_BF16 ? 2 : 1;
 }
 
-/* Exact, for every type. `from` need not be aligned. */
+/* LAM_ERR_DATA, for a result that `name` cannot store, and for an input that f32 cannot hold. */
+lam_status lam_fail_misfit(lam_error *err, const char *name, const int64_t at[3], lam_dtype dtype,
+                           float value);
+lam_status lam_fail_too_large(lam_error *err, const char *name);
+
+/* Exact, for every type up to LAM_F32. `from` need not be aligned. */
 void lam_dtype_to_float(float *restrict to, const void *restrict from, lam_dtype dtype, int64_t count);
 
 #endif

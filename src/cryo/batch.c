@@ -133,7 +133,7 @@ static json_t *item_report(const lam_batch *batch, const lam_item *item)
     if (item->state != LAM_ITEM_OK)
         return report;
     int failures = json_object_update(report, item->result);
-    if (batch->products & 1U << LAM_PRODUCT_SUM)
+    if (batch->folder && batch->products & 1U << LAM_PRODUCT_SUM)
         failures += json_object_set_new(report, "output",
                                         lam_json_text(lam_item_path(batch, item, LAM_PRODUCT_SUM).text));
     if (failures)

@@ -47,6 +47,8 @@ typedef struct lam_batch_class {
     lam_status (*run)(lam_batch *batch, lam_error *err);
     /* Writes the files that the items share. */
     lam_status (*conclude)(lam_batch *batch, lam_error *err);
+    /* Optional. The volume that its only input gives to a sink. Reads a header, and needs no survey. */
+    lam_status (*outline)(const lam_batch *batch, lam_volume *result, lam_error *err);
 } lam_batch_class;
 
 extern const lam_batch_class lam_batch_frames, lam_batch_ctf;
@@ -57,6 +59,7 @@ struct lam_batch {
     lam_op *step;
     char *const *names; /* files, folders and patterns; ends with NULL */
     bool force, resume;
+    lam_sink *sink; /* NULL unless the only item's result goes there */
     lam_dtype dtype;
     lam_source_params files;
     int threads;

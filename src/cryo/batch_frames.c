@@ -20,13 +20,13 @@ static const lam_option options[] = {
      .help = "weight the sums for this many electrons per square angstrom in a frame, or an EER group"},
     {"pre-exposure", LAM_OPTION_REAL, FIELD(pre_exposure), "0", 0, 1e4, .placeholder = "E",
      .help = "the dose before the first frame"},
-    {"gain", LAM_OPTION_TEXT, FIELD(gain_path), .placeholder = "FILE",
+    {"gain", LAM_OPTION_TEXT, FIELD(gain_path), .placeholder = "FILE", .takes_array = true,
      .help = "the gain reference: MRC, TIFF or .gain"},
     {"gain-rotation", LAM_OPTION_CHOICE, FIELD(turn.rotation), "0", .choices = rotations, .placeholder = "N",
      .help = "quarter turns of the gain, anticlockwise, as in MotionCor2 and RELION"},
     {"gain-flip", LAM_OPTION_CHOICE, FIELD(turn.flip), "0", .choices = flips, .placeholder = "N",
      .help = "after the turn, 1 reverses y and 2 reverses x"},
-    {"defects", LAM_OPTION_TEXT, FIELD(defects_path), .placeholder = "FILE",
+    {"defects", LAM_OPTION_TEXT, FIELD(defects_path), .placeholder = "FILE", .takes_array = true,
      .help = "bad pixels, as lines of \"x y width height\" or as an image; hot ones are found anyway"},
     {"eer-group", LAM_OPTION_INTEGER, FIELD(eer_group), "auto", 1, 1e6, .placeholder = "N",
      .help = "how many of an EER file's frames make one; auto leaves about 40"},
@@ -159,7 +159,7 @@ static lam_status study_usual(lam_batch *batch, const lam_item *usual, lam_error
 static lam_status check_options(const lam_batch *batch, lam_error *err)
 {
     const lam_frames *f = lam_frames_of(batch);
-    if (!f->out)
+    if (!f->out && (!batch->sink || f->mdoc_path))
         return lam_fail(err, LAM_ERR_USAGE, "frames needs --out DIR, the folder for the sums");
     if (!f->gain_path && (f->turn.rotation || f->turn.flip))
         return lam_fail(err, LAM_ERR_USAGE, "--gain-rotation and --gain-flip need --gain");
@@ -196,7 +196,26 @@ static lam_status survey(lam_batch *batch, lam_error *err)
         LAM_TRY(study_usual(batch, usual, err));
     if (f->mdoc_path)
         LAM_TRY(lam_tilts_survey(batch, usual ? usual->volume.size[LAM_Z] : 0, err));
-    return lam_batch_expect(batch, LIST_STEM, ".star", err);
+    return f->out ? lam_batch_expect(batch, LIST_STEM, ".star", err) : LAM_OK;
+}
+
+static lam_status outline(const lam_batch *batch, lam_volume *result, lam_error *err)
+{
+    const lam_frames *f = lam_frames_of(batch);
+    lam_movie movie;
+    lam_item item;
+    LAM_TRY(lam_frames_open(batch, batch->names[0], &movie, err));
+    lam_item_describe(&item, movie.frames, f->pixel_size / (double)lam_max(movie.eer_upsampling, 1));
+    lam_source_close(movie.frames);
+
+    *result = (lam_volume){.size[LAM_Z] = f->has_halves ? 3 : 1, .dtype = LAM_F32, .is_stack = true};
+    for (int axis = LAM_X; axis <= LAM_Y; axis++) {
+        const int64_t side = item.volume.size[axis];
+        result->size[axis] = lam_motion_binned(side, f->binning);
+        result->voxel_angstrom[axis] = item.pixel_angstrom * ((double)side / (double)result->size[axis]);
+    }
+    result->voxel_angstrom[LAM_Z] = result->voxel_angstrom[LAM_X];
+    return LAM_OK;
 }
 
 static lam_status conclude(lam_batch *batch, lam_error *err)
@@ -233,4 +252,5 @@ const lam_batch_class lam_batch_frames = {
     .plan = lam_frames_plan,
     .run = lam_frames_run,
     .conclude = conclude,
+    .outline = outline,
 };

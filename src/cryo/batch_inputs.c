@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "io/file.h"
+#include "io/loan.h"
 #include "io/path.h"
 
 #define WRAPPERS ".gz .bz2 .mdoc"
@@ -31,7 +32,7 @@ static lam_name unwrap(const char *path)
 
 lam_name lam_stem(const char *path)
 {
-    lam_name name = unwrap(path);
+    lam_name name = unwrap(lam_loan_find(path) ? "array" : path);
     if (!lam_path_has_extension(path, WRAPPERS) || lam_path_has_extension(name.text, IMAGES))
         cut_extension(name.text);
     return name;

@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "cryo/batch_frames.h"
+#include "io/file.h"
+#include "io/loan.h"
 
 #define THUMBNAIL_SIDE 512
 #define MOST_HARVESTS 8  /* a fit takes several times as long as a GPU needs for a small movie */
@@ -281,9 +283,12 @@ static lam_status produce(void *user, lam_product product, const char *path, lam
 {
     harvest *h = user;
     const lam_frames *f = lam_frames_of(h->batch);
-    /* RELION would take a gain as it is. */
-    const lam_movie_notes notes = {f->ctf.optics.voltage_kv,
-                                   f->turn.rotation || f->turn.flip ? NULL : f->gain_path, f->defects_path};
+    /* RELION would take a gain as it is, and can find no array. */
+    const bool names_gain =
+        f->gain_path && !f->turn.rotation && !f->turn.flip && !lam_loan_find(f->gain_path);
+    const bool names_defects = f->defects_path && !lam_loan_find(f->defects_path);
+    const lam_movie_notes notes = {f->ctf.optics.voltage_kv, names_gain ? f->gain_path : NULL,
+                                   names_defects ? f->defects_path : NULL};
     switch (product) {
     case LAM_PRODUCT_CTF_TEXT:
         return lam_write_ctf_text(path, h->item->path, &f->ctf, h->item, 1, err);
@@ -298,12 +303,28 @@ static lam_status produce(void *user, lam_product product, const char *path, lam
     }
 }
 
+static lam_status hand_over(harvest *h, lam_error *err)
+{
+    static const lam_product planes[] = {LAM_PRODUCT_SUM, LAM_PRODUCT_ODD, LAM_PRODUCT_EVEN};
+    lam_sink *sink = h->batch->sink;
+    if (memcmp(sink->volume.size, h->volume.size, 2 * sizeof *h->volume.size) != 0)
+        return lam_fail_changed(err, h->item->path);
+    for (int z = 0; z < LAM_COUNT(planes) && z < sink->volume.size[LAM_Z]; z++)
+        LAM_TRY(lam_sink_write(sink, lam_box_with(lam_box_of(h->volume.size), LAM_Z, z, z + 1),
+                               *image_of(h, planes[z]), err));
+    return LAM_OK;
+}
+
 static lam_status deliver(harvest *h, lam_error *err)
 {
     lam_status status =
         h->item->state == LAM_ITEM_FAILED ? LAM_OK : lam_item_judge(h->batch, h->item, complete(h, err), err);
-    if (!status)
+    if (!status && h->batch->sink && h->item->state != LAM_ITEM_FAILED)
+        status = hand_over(h, err);
+    if (!status && h->batch->folder)
         status = lam_item_publish(h->batch, h->item, produce, h, err);
+    else if (!status)
+        lam_item_settle(h->batch, h->item);
     free(h->spectrum.amplitudes);
     h->spectrum.amplitudes = NULL;
     return status;

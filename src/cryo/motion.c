@@ -51,14 +51,17 @@ static void shape_alignment(motion_shape *s, const lam_motion_params *p, const l
     s->most_cells = p->is_rigid ? 0 : (small[0] / MOTION_CELL) * (small[1] / MOTION_CELL);
 }
 
+int64_t lam_motion_binned(int64_t side, double binning)
+{
+    return lam_max(1, llround((double)side / fmax(binning, 1)));
+}
+
 static motion_shape shape_of(const lam_motion_params *p, const lam_device_info *device, bool is_fine)
 {
     const int64_t width = p->size[0], height = p->size[1];
-    const double binning = fmax(p->binning, 1);
     motion_shape s = {
         .frame = plane_of(width, height),
-        .sum = plane_of(lam_max(1, llround((double)width / binning)),
-                        lam_max(1, llround((double)height / binning))),
+        .sum = plane_of(lam_motion_binned(width, p->binning), lam_motion_binned(height, p->binning)),
         .frames = p->size[2],
         .stored_bytes = width * height * lam_dtype_bytes(p->dtype),
     };

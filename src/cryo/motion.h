@@ -91,4 +91,7 @@ typedef struct lam_gain_advice {
 lam_status lam_motion_check_gain(lam_motion *motion, int slot, lam_source *movie, lam_gain_advice *advice,
                                  lam_error *err);
 
+/* The side of a sum, for that of the frames. */
+int64_t lam_motion_binned(int64_t side, double binning);
+
 #endif

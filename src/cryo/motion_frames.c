@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "cryo/motion_parts.h"
+#include "stream/resident.h"
 
 #define HOT_SIGMAS 6
 #define HOT_ROUNDS 4 /* the hottest pixels inflate the noise, and so hide the rest */
@@ -32,6 +33,8 @@ static lam_status load_band(void *context, int64_t index, int lane, lam_error *e
                          {m->usual.frame.width, top + rows, l->first + frame + 1}};
     const lam_span to =
         lam_span_part(l->to, frame * lam_pooled(m->usual.stored_bytes) + top * row_bytes, rows * row_bytes);
+    if (lam_source_is_resident(l->movie))
+        return lam_resident_read(l->movie, box, to, err);
     if (m->device->is_host_memory)
         return lam_source_read(l->movie, box, lam_span_host(to, LAM_WRITE), err);
 

@@ -34,7 +34,7 @@ extern const char *const lam_half_names[];
 #define LAM_TILT_OPTIONS(at) \
     LAM_TILT_OPTION(at, "thickness", INTEGER, thickness, NULL, 1, LAM_MAX_AXIS, .placeholder = "NZ", \
         .help = "of the tomogram, in its own voxels; this and what follows is for --geometry tilt"), \
-    LAM_TILT_OPTION(at, "xf", TEXT, xf, .placeholder = "FILE", .help = "IMOD's alignment of the tilts"), \
+    LAM_TILT_OPTION(at, "xf", TEXT, xf, .placeholder = "FILE", .takes_array = true, .help = "IMOD's alignment of the tilts"), \
     LAM_TILT_OPTION(at, "aln", TEXT, aln, .placeholder = "FILE", .help = "AreTomo's, which has the angles too"), \
     LAM_TILT_OPTION(at, "alignment-pixel-size", REAL, alignment_pixel, NULL, 1e-3, 1e6, .placeholder = "A", \
         .help = "of the stack that was aligned, if that was binned otherwise than this one"), \
@@ -42,11 +42,11 @@ extern const char *const lam_half_names[];
     LAM_TILT_OPTION(at, "invert", FLAG, inverts, .help = "invert the contrast, so that protein is bright"), \
     LAM_TILT_OPTION(at, "half", CHOICE, half, "auto", .choices = lam_half_names, .placeholder = "WHICH", \
         .help = "use every other tilt, in the order of the angles; auto uses all"), \
-    LAM_TILT_OPTION(at, "dose", TEXT, dose, .placeholder = "E|FILE", \
+    LAM_TILT_OPTION(at, "dose", TEXT, dose, .placeholder = "E|FILE", .takes_array = true, \
         .help = "weigh by dose: one tilt's in e/A^2, an .mdoc, or a list of the dose so far"), \
     LAM_TILT_OPTION(at, "dose-order", TEXT, dose_order, .placeholder = "ORDER", \
         .help = "in which the tilts were taken: an .mdoc file, symmetric, stack or reverse"), \
-    LAM_TILT_OPTION(at, "defocus", TEXT, defocus, .placeholder = "A|FILE", \
+    LAM_TILT_OPTION(at, "defocus", TEXT, defocus, .placeholder = "A|FILE", .takes_array = true, \
         .help = "flip the phases: for one defocus in Angstrom, or for each tilt's in CTFFIND's text"), \
     LAM_TILT_OPTION(at, "defocus-hand", REAL, defocus_hand, NULL, -1, 1, .placeholder = "1|-1|0", \
         .help = "by default 1: at positive angles the defocus falls with x; 0 ignores that gradient"), \

@@ -72,6 +72,18 @@ static lam_status read_dealt(lam_source *source, lam_box box, void *voxels, lam_
     return LAM_OK;
 }
 
+/* The input is a stash, and so one site, in which a subset's views are evenly spaced. */
+static lam_site locate_dealt(const lam_source *source, lam_box *box)
+{
+    const lam_problem *p = ((const dealer *)source)->problem;
+    const int64_t view = view_at(p, box->lo[LAM_VIEW]);
+    lam_box first = lam_box_with(*box, LAM_VIEW, view, view + 1);
+    lam_site site = p->run->input->type->locate(p->run->input, &first);
+    site.stride[LAM_VIEW] *= p->subsets;
+    box->hi[LAM_VIEW] = lam_min(box->hi[LAM_VIEW], first_view(p, view % p->subsets + 1));
+    return site;
+}
+
 /* ---- Setting up ---- */
 
 static lam_status create_subset(lam_problem *p, int64_t subset, lam_error *err)
@@ -188,7 +200,8 @@ lam_status lam_problem_begin(lam_problem *p, lam_run *run, int volumes, int sino
     for (int i = 0; i < sinograms; i++)
         LAM_TRY(create_vector(p, &p->sinograms[i], g->sinograms, err));
 
-    static const lam_source_class dealing = {.format = "subsets", .read = read_dealt};
+    const lam_source_class dealing = {"subsets", read_dealt,
+                                      .locate = lam_source_is_resident(run->input) ? locate_dealt : NULL};
     dealer dealt = {{&dealing, run->input->name, run->input->volume}, p};
     lam_pass *copy = &p->passes[BLEND + 1];
     lam_blend_set(copy->ops[0], (lam_blend){.gain = 1});

@@ -17,7 +17,7 @@ static const lam_option options[] = {
     {"views", LAM_OPTION_INTEGER, offsetof(struct project, views), NULL, 1, LAM_MAX_AXIS, .placeholder = "N",
      .help = "how many share the range of angles; by default, as many as there are columns"},
     {"detector", LAM_OPTION_INTEGERS, offsetof(struct project, detector), NULL, 1, LAM_MAX_AXIS,
-     .placeholder = "COLUMNS,ROWS",
+     .placeholder = "COLUMNS,ROWS", .is_per_axis = true,
      .help = "by default, the volume's size in x and z, or y for a tilt series"},
     {0},
 };

@@ -48,14 +48,15 @@ static const lam_option options[] = {
     {"method", LAM_OPTION_CHOICE, FIELD(solving.method), "fbp", .choices = method_names,
      .placeholder = "NAME", .help = "fbp is FDK in a cone beam; none writes the prepared projections"},
     {"size", LAM_OPTION_INTEGERS, FIELD(size), NULL, 1, LAM_MAX_AXIS, .placeholder = "X,Y,Z",
-     .help = "of the volume; by default columns, columns, rows"},
+     .is_per_axis = true, .help = "of the volume; by default columns, columns, rows"},
     LAM_RIG_OPTIONS(struct reconstruct),
     {"center-sweep", LAM_OPTION_REALS, FIELD(sweep), NULL, -1e7, 1e7, .placeholder = "A,B[,STEP]",
      .help = "write the middle slice once for each centre from A to B"},
-    {"flat", LAM_OPTION_TEXT, FIELD(flat), .placeholder = "FILE|NUMBER",
+    {"flat", LAM_OPTION_TEXT, FIELD(flat), .placeholder = "FILE|NUMBER", .takes_array = true,
      .help = "the open beam, which makes the input counts rather than line integrals"},
-    {"dark", LAM_OPTION_TEXT, FIELD(dark), .placeholder = "FILE|NUMBER", .help = "the counts with no beam"},
-    {"keys", LAM_OPTION_TEXT, FIELD(keys), .placeholder = "FILE",
+    {"dark", LAM_OPTION_TEXT, FIELD(dark), .placeholder = "FILE|NUMBER", .takes_array = true,
+     .help = "the counts with no beam"},
+    {"keys", LAM_OPTION_TEXT, FIELD(keys), .placeholder = "FILE", .takes_array = true,
      .help = "for each frame 0 (projection), 1 (flat), 2 (dark) or 3 (skip), where the scan's are not found"},
     {"zingers", LAM_OPTION_REAL, FIELD(zingers), "auto", 0, 100, .placeholder = "SHARE",
      .help = "replace counts that outshine their neighbours by this share; auto is 0.2, and 0 is off"},
@@ -222,16 +223,19 @@ static lam_status open_earlier_step(struct reconstruct *r, lam_error *err)
     return reconstruct_open(&r->op, NULL, &r->earlier_step, &projections, err);
 }
 
-static lam_status settle_geometry(struct reconstruct *r, const lam_raw *raw, lam_error *err)
+static void settle_size(struct reconstruct *r)
 {
     const lam_scan *scan = r->scan;
-    lam_rig *rig = &r->rig;
-    lam_geometry *g = &rig->geometry;
     r->size[LAM_X] = r->size[LAM_X] ? r->size[LAM_X] : scan->columns;
     r->size[LAM_Y] = r->size[LAM_Y] ? r->size[LAM_Y] : r->size[LAM_X];
     r->size[LAM_Z] = r->size[LAM_Z] ? r->size[LAM_Z] : scan->rows;
-    memcpy(g->volume, r->size, sizeof g->volume);
+    memcpy(r->rig.geometry.volume, r->size, sizeof r->size);
+}
 
+static lam_status settle_geometry(struct reconstruct *r, const lam_raw *raw, lam_error *err)
+{
+    lam_rig *rig = &r->rig;
+    lam_geometry *g = &rig->geometry;
     if (!isnan(r->sweep[0])) {
         rig->center = NAN;
         return lam_rig_pose(rig, r->sweep[0], g, err);
@@ -415,7 +419,7 @@ static lam_status add_operations(struct reconstruct *r, lam_raw *raw, lam_error 
     return add_method(r, lam_rig_voxel(&r->rig), err);
 }
 
-static void describe_volume(struct reconstruct *r)
+static lam_status describe_volume(struct reconstruct *r, lam_error *err)
 {
     lam_op *op = &r->op;
     const lam_rig *rig = &r->rig;
@@ -423,8 +427,11 @@ static void describe_volume(struct reconstruct *r)
     const double voxel = lam_rig_voxel(rig) * (rig->is_in_mm ? ANGSTROM_PER_MM : pixel);
     op->out = (lam_volume){
         .dtype = LAM_F32, .voxel_angstrom = {voxel, voxel, voxel}, .is_stack = !isnan(r->sweep[0])};
-    memcpy(op->out.size, op->inner[op->inner_count - 1]->out.size, sizeof op->out.size);
-    lam_rig_sign(rig, op);
+    lam_trials trials = {.count = r->size[LAM_Z]};
+    if (!isnan(r->sweep[0]))
+        LAM_TRY(count_trials(r->sweep, &trials, err));
+    memcpy(op->out.size, (int64_t[]){r->size[LAM_X], r->size[LAM_Y], trials.count}, sizeof op->out.size);
+    return LAM_OK;
 }
 
 static lam_status reconstruct_prepare(lam_op *op, lam_error *err)
@@ -443,6 +450,12 @@ static lam_status reconstruct_prepare(lam_op *op, lam_error *err)
            sizeof op->in.size);
     LAM_TRY(lam_rig_settle(&r->rig, scan, &op->scene->notices, err));
 
+    settle_size(r);
+    if (r->solving.method != LAM_METHOD_NONE)
+        LAM_TRY(describe_volume(r, err));
+    if (op->scene->wants_outline)
+        return LAM_OK;
+
     op->swaps_input = !scan->is_sinogram;
     lam_raw raw;
     const lam_status status = add_operations(r, &raw, err);
@@ -451,7 +464,7 @@ static lam_status reconstruct_prepare(lam_op *op, lam_error *err)
     if (r->solving.method == LAM_METHOD_NONE)
         op->swaps_output = op->swaps_input;
     else
-        describe_volume(r);
+        lam_rig_sign(&r->rig, op);
     return LAM_OK;
 }
 

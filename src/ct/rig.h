@@ -41,11 +41,11 @@ extern const char *const lam_beam_names[];
 #define LAM_RIG_OPTIONS(owner) \
     LAM_RIG_OPTION(owner, "geometry", CHOICE, beam, "auto", .choices = lam_beam_names, .placeholder = "BEAM", \
         .help = "a fan is a cone with one row, and tilt a tilt series; auto follows the scan's file or the distances, else is parallel"), \
-    LAM_RIG_OPTION(owner, "angles", TEXT, angles, .placeholder = "FILE", \
+    LAM_RIG_OPTION(owner, "angles", TEXT, angles, .placeholder = "FILE", .takes_array = true, \
         .help = "each view's angle, in degrees; or a tilt series' .mdoc"), \
     LAM_RIG_OPTION(owner, "angle-range", REALS, angle_range, NULL, -1e7, 1e7, .placeholder = "A,B", \
         .help = "even steps from A up to, but without, B degrees"), \
-    LAM_RIG_OPTION(owner, "vectors", TEXT, vectors, .placeholder = "FILE", \
+    LAM_RIG_OPTION(owner, "vectors", TEXT, vectors, .placeholder = "FILE", .takes_array = true, \
         .help = "ASTRA's twelve numbers for each view, in place of angles, distances and centre"), \
     LAM_RIG_OPTION(owner, "center", TEXT, center_text, .placeholder = "C|auto", \
         .help = "the column, from 0, on which the axis lands; by default auto for raw scans, else the middle"), \
@@ -55,7 +55,7 @@ extern const char *const lam_beam_names[];
         .placeholder = "MM", .help = "from a cone's source to the axis"), \
     LAM_RIG_OPTION(owner, "source-detector", REAL, source_detector, NULL, 0, 1e12, .above_min = true, \
         .placeholder = "MM", .help = "from a cone's source to the detector"), \
-    LAM_RIG_OPTION(owner, "pixel-size", REALS, pixel, NULL, 1e-12, 1e6, .placeholder = "MM[,MM]", \
+    LAM_RIG_OPTION(owner, "pixel-size", REALS, pixel, NULL, 1e-12, 1e6, .placeholder = "MM[,MM]", .is_per_axis = true, \
         .help = "the pitch of the detector's columns, and of its rows if that differs; Angstrom in a tilt series"), \
     LAM_RIG_OPTION(owner, "voxel-size", REAL, voxel, NULL, 1e-12, 1e6, .placeholder = "MM", \
         .help = "by default, a column's width at the axis; 1 under --vectors; Angstrom in a tilt series"), \

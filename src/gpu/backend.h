@@ -24,6 +24,7 @@ struct lam_device {
     bool is_stopped;   /* lost, and its queues have been told */
     bool is_abandoned; /* lost with work still running: nothing of it may be freed */
     atomic_bool is_lost;
+    int generation; /* of the process that opened it: to a child it is lost, and abandoned */
 
     pthread_mutex_t load_lock;
     struct loaded_module *modules;
@@ -35,7 +36,8 @@ struct lam_buffer {
     lam_device *device;
     lam_memory memory;
     int64_t bytes;
-    char *host; /* set by the back end wherever the host can reach the memory */
+    char *host;      /* set by the back end wherever the host can reach the memory */
+    bool is_foreign; /* buffer_destroy() leaves the memory to its owner */
 };
 
 struct lam_queue {
@@ -59,11 +61,20 @@ typedef struct lam_texel_source {
     int64_t pitch, rows;
 } lam_texel_source;
 
+/* Behind the functions of gpu/foreign.h. */
+typedef struct lam_foreign {
+    lam_status (*locate)(const lam_backend *self, void *address, int64_t bytes, int *index, lam_error *err);
+    lam_status (*import)(lam_buffer *buffer, void *address, lam_error *err);
+    lam_status (*record)(lam_event *event, void *stream, lam_error *err);
+} lam_foreign;
+
 struct lam_backend {
     const char *name;
     bool is_only_by_name;
     size_t device_size, buffer_size, queue_size, event_size, texture_size;
     const lam_fft_engine *fft;
+    const lam_foreign *foreign;         /* optional */
+    bool has_no_driver;                 /* so a child of fork() can start it anew */
     const lam_program_engine *programs; /* optional */
 
     /* Fills in all but `backend` and `index`, in zeroed structs. */

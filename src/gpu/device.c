@@ -3,7 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/fork.h"
 #include "gpu/backend.h"
+#include "gpu/inherit.h"
 
 /* ---- Back ends ---- */
 
@@ -42,8 +44,12 @@ lam_status lam_backend_list(const lam_backend *backend, lam_device_info devices[
 {
     memset(devices, 0, LAM_MAX_DEVICES * sizeof *devices);
     *count = 0;
+    LAM_TRY(lam_backend_check_fork(backend, err));
     lam_error cause;
-    if (backend->list(backend, devices, count, &cause)) {
+    lam_backend_note_start(backend);
+    const lam_status status = backend->list(backend, devices, count, &cause);
+    lam_backend_note_outcome(backend, status ? NULL : devices);
+    if (status) {
         *count = 0;
         return lam_fail(err, LAM_ERR_BACKEND, "%s", cause.message);
     }
@@ -60,6 +66,11 @@ lam_status lam_device_check(lam_device *device, lam_error *err)
 {
     if (!lam_device_is_lost(device))
         return LAM_OK;
+    if (device->generation != lam_fork_generation()) {
+        LAM_TRY(lam_backend_check_fork(device->backend, err));
+        return lam_fail(err, LAM_ERR_BACKEND,
+                        "the device was opened before this process was forked; open it again");
+    }
     if (err)
         *err = device->loss;
     return LAM_ERR_DEVICE;
@@ -101,6 +112,7 @@ lam_status lam_device_open(const lam_backend *backend, int index, int threads, l
         return lam_fail_memory(err, "a device");
     device->backend = backend;
     device->info = devices[index];
+    device->generation = lam_fork_generation();
     pthread_mutex_init(&device->lock, NULL);
     pthread_mutex_init(&device->load_lock, NULL);
 
@@ -133,7 +145,7 @@ const lam_device_info *lam_device_describe(const lam_device *device)
 
 bool lam_device_is_lost(const lam_device *device)
 {
-    return atomic_load(&device->is_lost);
+    return atomic_load(&device->is_lost) || device->generation != lam_fork_generation();
 }
 
 lam_status lam_device_confirm(lam_device *device, lam_error *err)

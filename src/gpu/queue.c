@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "core/fork.h"
 #include "gpu/backend.h"
 #include "gpu/pace.h"
 
@@ -59,6 +60,8 @@ bool lam_device_may_release(lam_device *device)
 {
     if (!lam_device_is_lost(device))
         return true;
+    if (device->generation != lam_fork_generation())
+        return false;
     pthread_mutex_lock(&device->lock);
     if (!device->is_stopped) {
         lam_pace pace = lam_pace_start();

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "io/floats.h"
+#include "io/loan.h"
 #include "io/numbers.h"
 #include "io/path.h"
 
@@ -168,8 +169,10 @@ static lam_status read_defect_list(const char *path, const lam_movie *movie, uin
 
 lam_status lam_defects_read(const char *path, const lam_movie *movie, uint8_t *mask, lam_error *err)
 {
+    const lam_loan *loan = lam_loan_find(path);
     const bool is_image =
-        lam_path_has_extension(path, ".mrc .mrcs .map .gain .npy .dm3 .dm4 " LAM_TIFF_EXTENSIONS);
+        loan ? loan->array.size[LAM_X] != 4
+             : lam_path_has_extension(path, ".mrc .mrcs .map .gain .npy .dm3 .dm4 " LAM_TIFF_EXTENSIONS);
     LAM_TRY((is_image ? read_defect_image : read_defect_list)(path, movie, mask, err));
     const int64_t pixels = lam_box_area(lam_box_of(movie->frames->volume.size));
     int64_t defects = 0;

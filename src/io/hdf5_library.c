@@ -5,12 +5,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/fork.h"
 #include "core/library.h"
 
 struct lam_hdf5_library lam_h5;
 
 static char load_failure[512];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+LAM_HOLD_OVER_FORK(lock)
 static H5E_auto2_t saved_printer;
 static void *saved_printer_data;
 

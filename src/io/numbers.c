@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "io/loan.h"
 #include "io/numbers_sheet.h"
 #include "io/reader.h"
 #include "io/text_file.h"
@@ -19,6 +20,9 @@ enum {
 static lam_status read_sheet(const char *name, const lam_notices *notices, lam_sheet *sheet, lam_error *err)
 {
     *sheet = (lam_sheet){.name = name};
+    const lam_loan *loan = lam_loan_find(name);
+    if (loan)
+        return lam_sheet_read_array(sheet, &loan->array, err);
     lam_path path;
     lam_file file;
     LAM_TRY(lam_path_split(name, &path, err));

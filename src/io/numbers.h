@@ -1,5 +1,5 @@
-/* Lists and tables of numbers, as people type or save them: text, a .npy file, or "file.h5:/path". Every
- * value is finite, and there is at least one. Release the values with free(). */
+/* Lists and tables of numbers, as people type or save them: text, a .npy file, "file.h5:/path" or a loan.
+ * Every value is finite, and there is at least one. Release the values with free(). */
 #ifndef LAM_IO_NUMBERS_H
 #define LAM_IO_NUMBERS_H
 

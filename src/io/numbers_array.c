@@ -1,9 +1,11 @@
-/* Small arrays in .npy and HDF5 files. A source would round their doubles to floats. */
+/* Small arrays in memory, and in .npy and HDF5 files. A source would round their doubles to floats. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "codec/element_math.h"
+#include "io/array.h"
 #include "io/hdf5_dataset.h"
 #include "io/hdf5_field.h"
 #include "io/numbers_sheet.h"
@@ -45,22 +47,37 @@ static void fill_sheet(lam_sheet *sheet, const double *values, bool is_by_column
 }
 
 /* In place, from the end. */
-static lam_status widen(double *values, lam_sample sample, int64_t count, const char *name, lam_error *err)
+static void widen(double *values, lam_dtype dtype, bool is_big_endian, int64_t count)
 {
-    for (int64_t i = count - 1; i >= 0; i--) {
-        uint64_t bits = 0;
-        float single;
-        memcpy(&bits, (char *)values + i * sample.bits / 8, sample.bits / 8);
-        if (sample.kind == 'f' && sample.bits == 64) {
-            bits = sample.is_big_endian ? __builtin_bswap64(bits) : bits;
-            memcpy(&values[i], &bits, sizeof bits);
-        } else {
-            LAM_TRY(lam_sample_deliver(&bits, &bits, sample, 1, name, err));
-            lam_dtype_to_float(&single, &bits, lam_sample_dtype(sample), 1);
-            values[i] = single;
-        }
+    const int64_t bytes = lam_dtype_bytes(dtype);
+    if (is_big_endian)
+        lam_swap_bytes(values, 8 * (int)bytes, count);
+    for (int64_t i = count - 1; dtype != LAM_F64 && i >= 0; i--) {
+        uint64_t word = 0;
+        memcpy(&word, (char *)values + i * bytes, bytes);
+        values[i] = element_to_float(word, dtype);
     }
-    return LAM_OK;
+}
+
+static lam_dtype dtype_of(lam_sample sample)
+{
+    lam_dtype dtype = LAM_U8;
+    while (dtype < LAM_F64 && strcmp(lam_dtype_name(dtype), lam_sample_name(sample)) != 0)
+        dtype++;
+    return dtype;
+}
+
+lam_status lam_sheet_read_array(lam_sheet *sheet, const lam_array *array, lam_error *err)
+{
+    double *values = NULL;
+    const lam_status status = shape_sheet(sheet, array->size, &values, err);
+    if (!status) {
+        lam_array_get(array, lam_box_of(array->size), values);
+        widen(values, array->dtype, array->flags & LAM_ARRAY_BIG_ENDIAN, sheet->cell_count);
+        fill_sheet(sheet, values, false);
+    }
+    free(values);
+    return status;
 }
 
 lam_status lam_sheet_read_npy(lam_sheet *sheet, const lam_file *file, lam_error *err)
@@ -76,10 +93,10 @@ lam_status lam_sheet_read_npy(lam_sheet *sheet, const lam_file *file, lam_error 
     if (!status)
         status = lam_file_read(file, flat.layout.offset, sheet->cell_count * flat.layout.sample.bits / 8,
                                values, err);
-    if (!status)
-        status = widen(values, flat.layout.sample, sheet->cell_count, sheet->name, err);
-    if (!status)
+    if (!status) {
+        widen(values, dtype_of(flat.layout.sample), flat.layout.sample.is_big_endian, sheet->cell_count);
         fill_sheet(sheet, values, flat.axes[0] != LAM_X);
+    }
     free(values);
     return status;
 }

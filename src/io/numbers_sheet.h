@@ -36,6 +36,7 @@ lam_status lam_sheet_read_text(lam_sheet *sheet, const lam_file *file, const lam
                                lam_error *err);
 lam_status lam_sheet_read_npy(lam_sheet *sheet, const lam_file *file, lam_error *err);
 lam_status lam_sheet_read_hdf5(lam_sheet *sheet, const lam_path *path, lam_error *err);
+lam_status lam_sheet_read_array(lam_sheet *sheet, const lam_array *array, lam_error *err);
 void lam_sheet_release(lam_sheet *sheet);
 
 /* An empty cell where the row has none. */

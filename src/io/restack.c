@@ -47,6 +47,18 @@ static lam_status restack_read(lam_source *source, lam_box box, void *voxels, la
     return LAM_OK;
 }
 
+static lam_site restack_locate(const lam_source *source, lam_box *box)
+{
+    const struct restack *self = (const struct restack *)source;
+    const int axis = self->axis;
+    const int64_t start = box->lo[axis], shift = self->picks[start].index - start;
+    const lam_source *part = self->parts[self->picks[start].part];
+    lam_box run = lam_box_with(*box, axis, start + shift, run_end(self->picks, start, box->hi[axis]) + shift);
+    const lam_site site = part->type->locate(part, &run);
+    *box = lam_box_with(run, axis, start, run.hi[axis] - shift);
+    return site;
+}
+
 static lam_status restack_check_unchanged(lam_source *source, lam_error *err)
 {
     const struct restack *self = (struct restack *)source;
@@ -79,6 +91,10 @@ lam_status lam_restack(const lam_restack_params *params, lam_source **out, lam_e
     const lam_source *first = params->parts[0];
     self->type =
         (lam_source_class){first->type->format, restack_read, restack_close, restack_check_unchanged};
+    self->type.locate = restack_locate;
+    for (int64_t i = 0; i < params->count; i++)
+        if (!params->parts[params->picks[i].part]->type->locate)
+            self->type.locate = NULL;
     self->axis = params->axis;
     self->owns_parts = params->owns_parts;
     self->picks = memcpy(picks, params->picks, params->count * sizeof *picks);

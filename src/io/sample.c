@@ -54,13 +54,16 @@ static inline void put_float(char *to, int64_t index, float value)
     memcpy(to + index * sizeof value, &value, sizeof value);
 }
 
-static void swap_in_place(char *from, int bits, int64_t count)
+void lam_swap_bytes(void *samples, int bits, int64_t count)
 {
+    char *from = samples;
     const bool swap = true;
     if (bits == 16)
         FOR_EACH_WORD(16, memcpy(from + i * sizeof word, &word, sizeof word))
     else if (bits == 32)
         FOR_EACH_WORD(32, memcpy(from + i * sizeof word, &word, sizeof word))
+    else if (bits == 64)
+        FOR_EACH_WORD(64, memcpy(from + i * sizeof word, &word, sizeof word))
 }
 
 static void narrow_integers(char *to, const char *from, lam_sample sample, int64_t count)
@@ -93,15 +96,14 @@ lam_status lam_sample_deliver(void *to, const void *from, lam_sample sample, int
 {
     if (sample.kind == 'f' && sample.bits == 64) {
         if (narrow_doubles(to, from, sample.is_big_endian, count))
-            return lam_fail(err, LAM_ERR_DATA, "%s: holds f64 values too large for f32; rescale them first",
-                            name);
+            return lam_fail_too_large(err, name);
     } else if (sample.kind != 'f' && sample.bits >= 32) {
         narrow_integers(to, from, sample, count);
     } else {
         if (to != from)
             memcpy(to, from, count * sample.bits / 8);
         if (sample.is_big_endian)
-            swap_in_place(to, sample.bits, count);
+            lam_swap_bytes(to, sample.bits, count);
     }
     return LAM_OK;
 }

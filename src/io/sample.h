@@ -33,6 +33,9 @@ lam_dtype lam_sample_dtype(lam_sample sample);
 lam_status lam_sample_deliver(void *to, const void *from, lam_sample sample, int64_t count, const char *name,
                               lam_error *err);
 
+/* In place, from one byte order to the other. */
+void lam_swap_bytes(void *samples, int bits, int64_t count);
+
 /* Copies `box` between two packed blocks of voxels, each of which covers its own box. */
 void lam_copy_box(void *to, lam_box to_box, const void *from, lam_box from_box, lam_box box,
                   int64_t voxel_bytes);

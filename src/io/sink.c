@@ -173,6 +173,10 @@ lam_status lam_sink_commit(lam_sink *sink, lam_error *err)
 
 lam_status lam_sink_read_back(const lam_sink *sink, lam_source **out, lam_error *err)
 {
+    if (sink->type->read_back) {
+        *out = sink->type->read_back(sink);
+        return LAM_OK;
+    }
     const int64_t *size = sink->volume.size;
     char dtype[8];
     lam_format(dtype, sizeof dtype, "%s", lam_dtype_names[sink->volume.dtype]);

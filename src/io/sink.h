@@ -21,6 +21,8 @@ typedef struct lam_sink_class {
     lam_status (*write_pieces)(lam_sink *sink, int level, lam_box box, const void *pieces, int64_t bytes,
                                lam_error *err);
     lam_status (*write_level)(lam_sink *sink, int level, lam_box box, const void *voxels, lam_error *err);
+    lam_source *(*read_back)(const lam_sink *sink);
+    lam_site (*locate)(const lam_sink *sink, lam_box box); /* only in device memory */
 } lam_sink_class;
 
 struct lam_sink {

@@ -2,8 +2,10 @@
 
 #include <string.h>
 
+#include "io/array.h"
 #include "io/eer.h"
 #include "io/inflate.h"
+#include "io/loan.h"
 #include "io/reader.h"
 
 static lam_status open_events(lam_file *file, const lam_source_params *params, lam_source **out,
@@ -52,6 +54,11 @@ static lam_status open_by_contents(const lam_path *path, lam_file *file, const l
 static lam_status open_path(const char *whole, const lam_source_params *params, lam_source **out,
                             lam_error *err)
 {
+    const lam_loan *loan = lam_loan_find(whole);
+    if (loan) {
+        *out = loan->source;
+        return *out ? LAM_OK : lam_source_open_named_array(&loan->array, loan->name, params, out, err);
+    }
     struct stat found;
     if (stat(whole, &found) == 0 && S_ISDIR(found.st_mode))
         return (lam_zarr_recognise(whole) ? lam_zarr_open : lam_folder_open)(whole, params, out, err);
@@ -76,6 +83,15 @@ static void override_voxel_size(lam_volume *volume, const double given[3])
     }
 }
 
+void lam_source_settle(lam_source *source, const char *name, const lam_source_params *params)
+{
+    const char *stored = source->stored_dtype;
+    override_voxel_size(&source->volume, params->voxel_angstrom);
+    if (source->volume.dtype == LAM_F32 && strcmp(stored, "f32") != 0 && strcmp(stored, "bf16") != 0)
+        lam_notice(&params->notices, "%s: %s values are read as f32, which keeps 24 significant bits", name,
+                   stored);
+}
+
 lam_status lam_source_open(const char *path, const lam_source_params *params, lam_source **out,
                            lam_error *err)
 {
@@ -83,12 +99,7 @@ lam_status lam_source_open(const char *path, const lam_source_params *params, la
     params = params ? params : &defaults;
     *out = NULL;
     LAM_TRY(open_path(path, params, out, err));
-
-    lam_source *source = *out;
-    override_voxel_size(&source->volume, params->voxel_angstrom);
-    if (source->volume.dtype == LAM_F32 && strcmp(source->stored_dtype, "f32") != 0)
-        lam_notice(&params->notices, "%s: %s values are read as f32, which keeps 24 significant bits", path,
-                   source->stored_dtype);
+    lam_source_settle(*out, path, params);
     return LAM_OK;
 }
 

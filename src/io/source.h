@@ -3,6 +3,7 @@
 #define LAM_IO_SOURCE_H
 
 #include "core/volume.h"
+#include "io/site.h"
 #include "io/tap.h"
 
 typedef struct lam_source lam_source;
@@ -12,6 +13,8 @@ typedef struct lam_source_class {
     lam_status (*read)(lam_source *source, lam_box box, void *voxels, lam_error *err);
     void (*close)(lam_source *source);
     lam_status (*check_unchanged)(lam_source *source, lam_error *err); /* may be NULL */
+    /* Only in device memory. Moves the box's ends in y and z back until it is one site, and gives that. */
+    lam_site (*locate)(const lam_source *source, lam_box *box);
 } lam_source_class;
 
 /* Each format's struct starts with this one. */
@@ -52,9 +55,12 @@ typedef struct lam_source_params {
 } lam_source_params;
 
 /* Reads and checks the header, and no voxels. The contents decide the format. `path` may name a folder of
- * TIFF slices, or a dataset as "file.h5:/path". `params` may be NULL. */
+ * TIFF slices, a dataset as "file.h5:/path", or a loan. `params` may be NULL. */
 lam_status lam_source_open(const char *path, const lam_source_params *params, lam_source **out,
                            lam_error *err);
+
+/* What lam_source_open() does last: applies the voxel size, and gives notice of lost bits. */
+void lam_source_settle(lam_source *source, const char *name, const lam_source_params *params);
 
 /* Checks `array` as a caller of the public API gave it. */
 lam_status lam_source_open_array(const lam_array *array, lam_source **out, lam_error *err);

@@ -118,10 +118,24 @@ static lam_budget budget_of(const lam_agenda *agenda, int index, lam_budget budg
     for (int i = (int)lam_max(0, index - 1); i <= index; i++)
         if (agenda->phases[i].keep == LAM_KEEP_MEMORY)
             budget.spill_bytes -= lam_phase_bytes(&agenda->phases[i]);
+        else if (agenda->phases[i].keep == LAM_KEEP_DEVICE)
+            budget.device_bytes -= lam_phase_bytes(&agenda->phases[i]);
     return budget;
 }
 
-static lam_status check_budget(const lam_agenda *agenda, const lam_budget *budget, lam_error *err)
+/* At most two results live at once. Beside a solver they must leave room for its vectors, which matter more.
+ */
+static void keep_on_device(lam_agenda *agenda, const lam_budget *budget)
+{
+    int64_t most = budget->device_bytes / 4;
+    for (int i = 0; i < agenda->count; i++)
+        most = lam_phase_solves(&agenda->phases[i]) ? budget->device_bytes / 12 : most;
+    for (int i = 0; i < agenda->count - 1; i++)
+        if (lam_phase_bytes(&agenda->phases[i]) <= most)
+            agenda->phases[i].keep = LAM_KEEP_DEVICE;
+}
+
+static lam_status check_budget(lam_agenda *agenda, const lam_budget *budget, lam_error *err)
 {
     int64_t least = 0;
     for (const lam_phase *phase = agenda->phases; phase < agenda->phases + agenda->count; phase++) {
@@ -134,6 +148,8 @@ static lam_status check_budget(const lam_agenda *agenda, const lam_budget *budge
         }
         least = lam_max(least, lam_max(to_run, to_measure));
     }
+    if (budget->resident_ends && least <= budget->device_bytes / 2)
+        keep_on_device(agenda, budget);
     return least <= budget->device_bytes ? LAM_OK : lam_plan_refuse(budget, least, err);
 }
 
@@ -207,14 +223,18 @@ lam_status lam_agenda_run(lam_agenda *agenda, lam_run *run, lam_sink *sink, lam_
         const lam_phase *phase = &agenda->phases[i];
         lam_stash *result = &stashes[i % 2];
         lam_stash_release(result);
-        if (phase->keep != LAM_KEEP_OUTPUT)
+        run->budget = budget_of(agenda, i, budget);
+        if (phase->keep == LAM_KEEP_DEVICE)
+            status = lam_run_create_resident(run, stored_output(phase), result, err);
+        else if (phase->keep != LAM_KEEP_OUTPUT)
             status = lam_stash_create(result, stored_output(phase), 1,
                                       phase->keep == LAM_KEEP_FILE ? run->scratch_dir : NULL, err);
-        run->budget = budget_of(agenda, i, budget);
         if (!status)
             status = run_phase(agenda, i, run, result, sink, err);
         run->input = &result->source;
     }
+    if (status && budget.resident_ends)
+        lam_worker_drop_queues(run->workers);
     run->input = input;
     run->budget = budget;
     lam_stash_release(&stashes[0]);

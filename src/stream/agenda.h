@@ -1,7 +1,8 @@
 /* A job as a list of phases, each of which ends before the next begins.
  *
  * Most jobs are one phase, which the planner turns into sweeps. A step that exchanges y and z starts or ends
- * a phase, and a solver is a phase by itself; what passes between phases waits on the host. */
+ * a phase, and a solver is a phase by itself; what passes between phases waits on the host, or on the device
+ * if an end of the job lies there. */
 #ifndef LAM_STREAM_AGENDA_H
 #define LAM_STREAM_AGENDA_H
 

@@ -43,14 +43,4 @@ static inline int64_t lam_chunk_offset(const lam_chunks *chunks, lam_box chunk)
     return from.lo[LAM_Z] * lam_box_area(chunks->box) + from.lo[LAM_Y] * lam_box_extent(chunks->box, LAM_X);
 }
 
-/* The coordinates of voxel `index` of a packed box. */
-static inline void lam_box_locate(lam_box box, int64_t index, int64_t point[3])
-{
-    for (int axis = 0; axis < 3; axis++) {
-        const int64_t extent = lam_max(1, lam_box_extent(box, axis));
-        point[axis] = box.lo[axis] + index % extent;
-        index /= extent;
-    }
-}
-
 #endif

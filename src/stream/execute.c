@@ -113,8 +113,9 @@ static lam_status run_sweep(crew_task *task, lam_error *err)
     for (const lam_worker *worker = run->workers; !status && worker < run->workers + run->budget.workers;
          worker++)
         run->peak_device_bytes =
-            lam_max(run->peak_device_bytes,
-                    lam_pool_peak(worker->pool) + (worker->shelf ? lam_pool_capacity(worker->shelf) : 0));
+            lam_max(run->peak_device_bytes, lam_pool_peak(worker->pool) +
+                                                (worker->shelf ? lam_pool_capacity(worker->shelf) : 0) +
+                                                worker->resident_bytes);
     if (!status || !task->error.status)
         return status;
 
@@ -139,6 +140,13 @@ static lam_status create_spill(const lam_run *run, const lam_sweep *sweep, lam_s
     const lam_chain *chain = &sweep->chain;
     return lam_stash_create(spill, chain->region[chain->count], lam_chain_channels(chain, chain->count),
                             sweep->keep == LAM_KEEP_FILE ? run->scratch_dir : NULL, err);
+}
+
+lam_status lam_run_create_resident(lam_run *run, lam_box box, lam_stash *stash, lam_error *err)
+{
+    lam_worker_limit(run->workers, run->budget.device_bytes);
+    return lam_stash_create_resident(stash, box, run->workers,
+                                     lam_resident_deadline(run->timeout_seconds, run->stop), err);
 }
 
 lam_status lam_run_plan(lam_run *run, const lam_plan *plan, lam_source *source, lam_sink *sink,

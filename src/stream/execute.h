@@ -50,7 +50,11 @@ lam_status lam_run_load_outlets(lam_run *run, lam_error *err);
 lam_status lam_run_plan(lam_run *run, const lam_plan *plan, lam_source *source, lam_sink *sink,
                         lam_error *err);
 
-/* Scans a box of the input on the host. */
+/* A stash on the device, whose bytes have been taken out of the budget. After a failure of a plan that uses
+ * it, drop the worker's queues before releasing it. */
+lam_status lam_run_create_resident(lam_run *run, lam_box box, struct lam_stash *stash, lam_error *err);
+
+/* Scans a box of the input. */
 lam_status lam_run_survey(lam_run *run, lam_box box, lam_survey *survey, lam_error *err);
 
 /* Fails with the position of the first value in `box` of the input that is not finite. */

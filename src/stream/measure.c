@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "core/exact.h"
+#include "stream/stash.h"
 
 static int64_t voxels_before(const lam_inquiry *inquiry, int64_t box)
 {
@@ -118,6 +119,19 @@ static lam_status sieve_write(lam_sink *base, lam_box box, const void *voxels, l
     return LAM_OK;
 }
 
+static lam_status run_goal(lam_run *run, const lam_goal *goal, lam_sink *sink, lam_error *err)
+{
+    lam_plan plan;
+    LAM_TRY(lam_plan_create(&plan, goal, &run->budget, err));
+    const lam_status status = lam_run_plan(run, &plan, run->input, sink, err);
+    lam_plan_release(&plan);
+
+    /* The run names the first such value of those that this box needs; the input may have an earlier one. */
+    if (status == LAM_ERR_DATA && run->nan == LAM_NAN_ERROR && atomic_load(&run->saw_nonfinite))
+        return lam_run_refuse_nonfinite(run, lam_box_of(run->input->volume.size), err);
+    return status;
+}
+
 static lam_status run_into(lam_run *run, const lam_goal *goal, sieve *s, lam_error *err)
 {
     static const lam_sink_class sieves = {.write = sieve_write};
@@ -125,15 +139,33 @@ static lam_status run_into(lam_run *run, const lam_goal *goal, sieve *s, lam_err
     s->box = goal->out;
     for (int axis = 0; axis < 3; axis++)
         s->base.volume.size[axis] = lam_box_extent(goal->out, axis);
+    return run_goal(run, goal, &s->base, err);
+}
 
-    lam_plan plan;
-    LAM_TRY(lam_plan_create(&plan, goal, &run->budget, err));
-    const lam_status status = lam_run_plan(run, &plan, run->input, &s->base, err);
-    lam_plan_release(&plan);
+/* Where an end of the job lies on the device, the whole waits there to be asked, if there is room. */
+static lam_status run_whole(lam_run *run, const lam_goal *whole, sieve *s, lam_error *err)
+{
+    const int64_t bytes = lam_box_voxels(whole->out) * (int64_t)sizeof(float);
+    int64_t least = INT64_MAX;
+    if (run->budget.resident_ends)
+        LAM_TRY(lam_plan_least_bytes(whole, &run->budget, &least, err));
+    if (lam_max(bytes, least) > run->budget.device_bytes / 2)
+        return run_into(run, whole, s, err);
 
-    /* The run names the first such value of those that this box needs; the input may have an earlier one. */
-    if (status == LAM_ERR_DATA && run->nan == LAM_NAN_ERROR && atomic_load(&run->saw_nonfinite))
-        return lam_run_refuse_nonfinite(run, lam_box_of(run->input->volume.size), err);
+    lam_source *const input = run->input;
+    lam_stash stash;
+    run->budget.device_bytes -= bytes;
+    lam_status status = lam_run_create_resident(run, whole->out, &stash, err);
+    if (!status)
+        status = run_goal(run, whole, &stash.sink, err);
+    run->input = &stash.source;
+    if (!status)
+        status = ask_source(run, s->inquiry, s->voxels, s->survey ? s->survey : &(lam_survey){0}, err);
+    if (status)
+        lam_worker_drop_queues(run->workers);
+    lam_stash_release(&stash);
+    run->input = input;
+    run->budget.device_bytes += bytes;
     return status;
 }
 
@@ -160,14 +192,14 @@ static lam_status ask_chain(lam_run *run, const lam_goal *job, int asker, float 
                .lock = PTHREAD_MUTEX_INITIALIZER,
                .survey = inquiry->wants_range ? survey : NULL};
     if (inquiry->wants_range)
-        return run_into(run, &whole, &s, err);
+        return run_whole(run, &whole, &s, err);
 
     const lam_goal one = question_goal(job, asker, 0);
     double for_whole, for_one;
     LAM_TRY(estimate_seconds(run, &whole, &for_whole, err));
     LAM_TRY(estimate_seconds(run, &one, &for_one, err));
     if (for_whole < for_one * inquiry->count)
-        return run_into(run, &whole, &s, err);
+        return run_whole(run, &whole, &s, err);
 
     for (s.first = 0; s.first < inquiry->count; s.first++) {
         const lam_goal goal = question_goal(job, asker, s.first);

@@ -28,6 +28,7 @@ typedef struct lam_scene {
     int threads;
     const atomic_bool *stop;
     const char *input_path; /* the job's; NULL unless that is a file */
+    bool wants_outline;     /* only op->out is wanted: read no voxels, and prepare nothing to run */
 } lam_scene;
 
 /* What an operation must know of its input before the run. It is pulled through the steps before, and so is

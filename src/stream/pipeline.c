@@ -207,7 +207,9 @@ static lam_status enqueue(pipeline *p, const stride *s, int turn, lam_error *err
         LAM_TRY(lam_event_record(p->worker->began[turn], queue, err));
     if (p->shared->source && !lam_box_is_empty(in.box))
         LAM_TRY(held_in ? lam_window_copy(queue, in.window, *held_in, in.box, err)
-                        : lam_stage_unpack(queue, &in, err));
+                : lam_source_is_resident(p->shared->source)
+                    ? lam_resident_unpack(queue, p->shared->source, &in, err)
+                    : lam_stage_unpack(queue, &in, err));
     for (int i = 0; i < chain->count; i++) {
         lam_call call = {
             .march = lam_unit_march(&s->unit, i),
@@ -228,7 +230,9 @@ static lam_status enqueue(pipeline *p, const stride *s, int turn, lam_error *err
     }
     if (!lam_box_is_empty(out.box))
         LAM_TRY(held_out ? lam_window_copy(queue, *held_out, out.window, out.box, err)
-                         : lam_stage_pack(queue, &out, err));
+                : lam_sink_is_resident(p->shared->sink)
+                    ? lam_resident_pack(queue, p->shared->sink, sink_box(p, out.box), &out, err)
+                    : lam_stage_pack(queue, &out, err));
     LAM_TRY(lam_outlet_encode(&p->outlet, sink_box(p, out.box), turn, err));
     LAM_TRY(lam_queue_copy(queue, host_faults(p, turn), p->faults, err));
     return lam_event_record(p->worker->ended[turn], queue, err);
@@ -260,24 +264,20 @@ static lam_status name_step(const pipeline *p, lam_status status, lam_error *err
 
 static lam_status refuse_value(const pipeline *p, const stride *s, lam_faults faults, lam_error *err)
 {
-    static const char *const ranges[] = {
-        [LAM_U8] = "0 to 255",         [LAM_I8] = "-128 to 127",      [LAM_U16] = "0 to 65535",
-        [LAM_I16] = "-32768 to 32767", [LAM_F16] = "-65504 to 65504", [LAM_F32] = ""};
+    const lam_sink *sink = p->shared->sink;
     const float value = lam_bits_float(faults.magnitude >> 1 | faults.magnitude << 31);
-    const lam_dtype dtype = p->run->must_fit_u8 ? LAM_U8 : p->chain->out_dtype;
+    const lam_dtype dtype = p->run->must_fit_u8          ? LAM_U8
+                            : lam_sink_is_resident(sink) ? lam_resident_dtype(sink)
+                                                         : p->chain->out_dtype;
     int64_t at[3];
     lam_box_locate(lam_box_swap_if(planes_of(s, p->chain->count), p->chain->swaps_output), ~faults.bad_output,
                    at);
+    if (isfinite(value) || p->run->nan == LAM_NAN_KEEP)
+        return lam_fail_misfit(err, sink->name, at, dtype, value);
+
     char place[96];
     lam_format(place, sizeof place, "x %" PRId64 ", y %" PRId64 ", z %" PRId64, at[LAM_X], at[LAM_Y],
                at[LAM_Z]);
-
-    if (isfinite(value) || p->run->nan == LAM_NAN_KEEP)
-        return lam_fail(
-            err, LAM_ERR_DATA,
-            "%s: the value at %s does not fit %s, which holds %s (values reach %g); use --dtype f32",
-            p->shared->sink->name, place, lam_dtype_names[dtype], ranges[dtype], value);
-
     const char *cure = "scale the data down";
     for (int i = 0; i < p->chain->count; i++)
         cure = p->chain->ops[i]->type->overflow_cure ? p->chain->ops[i]->type->overflow_cure : cure;
@@ -288,6 +288,8 @@ static lam_status refuse_value(const pipeline *p, const stride *s, lam_faults fa
 static lam_status check_faults(const pipeline *p, const stride *s, int turn, lam_error *err)
 {
     const lam_faults faults = *(const lam_faults *)lam_span_host(host_faults(p, turn), LAM_READ);
+    if (faults.bad_input == STAGE_TOO_LARGE)
+        return lam_fail_too_large(err, p->shared->source->name);
     if (faults.bad_input) {
         atomic_store(&p->run->saw_nonfinite, true);
         if (p->run->nan == LAM_NAN_ERROR)
@@ -308,16 +310,17 @@ static lam_status exchange(pipeline *p, const stride *leaving, const stride *arr
                            lam_error *err)
 {
     const lam_box out = planes_of(leaving, p->chain->count), nothing = {0};
+    const bool has_left = lam_sink_window(p->shared->sink) || lam_sink_is_resident(p->shared->sink);
     lam_transfer transfer = {
-        .out = {&p->outlet, p->shared->sink, lam_sink_window(p->shared->sink) ? nothing : sink_box(p, out),
-                turn},
+        .out = {&p->outlet, p->shared->sink, has_left ? nothing : sink_box(p, out), turn},
         .chunk_bytes = lam_run_chunk_bytes(p->run, &p->shared->sweep->tiling),
         .deadline = p->deadline,
         .track = p->device_track,
     };
-    add_inflow(&transfer, p->shared->source,
-               stored_box(planes_of(arriving, 0), lam_chain_channels(p->chain, 0), p->chain->swaps_input),
-               p->in[turn]);
+    if (!lam_source_is_resident(p->shared->source))
+        add_inflow(&transfer, p->shared->source,
+                   stored_box(planes_of(arriving, 0), lam_chain_channels(p->chain, 0), p->chain->swaps_input),
+                   p->in[turn]);
     for (int i = 0; i < p->chain->count; i++)
         for (int j = 0; j < p->chain->ops[i]->operand_count; j++)
             add_inflow(&transfer, p->chain->ops[i]->operands[j], planes_of(arriving, i + 1),

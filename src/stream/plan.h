@@ -38,6 +38,7 @@ typedef enum lam_keep {
     LAM_KEEP_OUTPUT,
     LAM_KEEP_MEMORY,
     LAM_KEEP_FILE,
+    LAM_KEEP_DEVICE, /* only between phases */
 } lam_keep;
 
 static inline lam_keep lam_budget_keep(const lam_budget *budget, int64_t bytes)

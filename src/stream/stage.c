@@ -4,7 +4,7 @@
 
 extern const lam_module lam_module_stage;
 
-static void raise_to(uint32_t *field, uint32_t value) // NOLINT(readability-non-const-parameter)
+void lam_stage_raise(uint32_t *field, uint32_t value) // NOLINT(readability-non-const-parameter)
 {
     uint32_t seen = __atomic_load_n(field, __ATOMIC_RELAXED);
     while (seen < value &&
@@ -29,7 +29,7 @@ LAM_INLINE void unpack_run(const lam_block *block, stage_run run)
     uint32_t all_good = 1;
     VOXEL_DISPATCH(p->dtype, UNPACK)
     if (!all_good)
-        raise_to(&((lam_faults *)block->spans[2])->bad_input, 1);
+        lam_stage_raise(&((lam_faults *)block->spans[2])->bad_input, STAGE_NOT_FINITE);
 }
 
 static void report_misfits(const lam_block *block, stage_run run)
@@ -39,8 +39,8 @@ static void report_misfits(const lam_block *block, stage_run run)
     lam_faults *faults = block->spans[2];
     for (int32_t x = 0; x < run.length; x++)
         if (!stage_fits(window[x], p->dtype, p->keeps_nonfinite)) {
-            raise_to(&faults->bad_output, ~(run.staging + x));
-            raise_to(&faults->magnitude, stage_magnitude(window[x]));
+            lam_stage_raise(&faults->bad_output, ~(run.staging + x));
+            lam_stage_raise(&faults->magnitude, stage_magnitude(window[x]));
         }
 }
 

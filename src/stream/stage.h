@@ -25,4 +25,7 @@ lam_status lam_stage_load(lam_device *device, lam_error *err);
 lam_status lam_stage_unpack(lam_queue *queue, const lam_stage *stage, lam_error *err);
 lam_status lam_stage_pack(lam_queue *queue, const lam_stage *stage, lam_error *err);
 
+/* For CPU kernels: an atomic maximum. */
+void lam_stage_raise(uint32_t *field, uint32_t value);
+
 #endif

@@ -11,10 +11,13 @@
 
 /* What went wrong with the voxels, if anything. All zero is nothing; every field only ever rises. */
 typedef struct lam_faults {
-    uint32_t bad_input;  /* a value was not finite */
+    uint32_t bad_input;  /* one of the two below */
     uint32_t bad_output; /* the complement of the index of the first value that could not be stored */
     uint32_t magnitude;  /* the bits of the largest such value, with the sign moved to the end */
 } lam_faults;
+
+#define STAGE_NOT_FINITE 1U
+#define STAGE_TOO_LARGE 2U /* a finite f64 that no float can hold */
 
 /* Span 0 is the staging buffer, span 1 the window and span 2 the faults. */
 typedef struct stage_params {

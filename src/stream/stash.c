@@ -1,5 +1,9 @@
 #include "stream/stash.h"
 
+#include <stdlib.h>
+
+#include "io/array.h"
+
 static const lam_stash *stash_of(const lam_sink *sink)
 {
     return (const lam_stash *)((const char *)sink - offsetof(lam_stash, sink));
@@ -8,14 +12,27 @@ static const lam_stash *stash_of(const lam_sink *sink)
 static lam_status stash_read(lam_source *source, lam_box box, void *voxels, lam_error *err)
 {
     const lam_stash *stash = (const lam_stash *)source;
-    return lam_source_read(lam_spill_source(stash->spill), lam_box_from(box, stash->source_origin), voxels,
-                           err);
+    return lam_source_read(stash->spill ? lam_spill_source(stash->spill) : &stash->resident->source,
+                           lam_box_from(box, stash->source_origin), voxels, err);
 }
 
 static lam_status stash_write(lam_sink *sink, lam_box box, const void *voxels, lam_error *err)
 {
     const lam_stash *stash = stash_of(sink);
-    return lam_sink_write(lam_spill_sink(stash->spill), lam_box_from(box, stash->sink_origin), voxels, err);
+    return lam_sink_write(stash->spill ? lam_spill_sink(stash->spill) : &stash->resident->sink,
+                          lam_box_from(box, stash->sink_origin), voxels, err);
+}
+
+static lam_site locate_read(const lam_source *source, lam_box *box) // NOLINT(readability-non-const-parameter)
+{
+    const lam_stash *stash = (const lam_stash *)source;
+    return lam_resident_site(stash->resident, lam_box_from(*box, stash->source_origin));
+}
+
+static lam_site locate_written(const lam_sink *sink, lam_box box)
+{
+    const lam_stash *stash = stash_of(sink);
+    return lam_resident_site(stash->resident, lam_box_from(box, stash->sink_origin));
 }
 
 static const lam_source_class source_type = {.format = "stash", .read = stash_read};
@@ -42,6 +59,23 @@ lam_status lam_stash_create(lam_stash *stash, lam_box box, int channels, const c
     return lam_spill_create(stash->sink.volume.size, directory, &stash->spill, err);
 }
 
+lam_status lam_stash_create_resident(lam_stash *stash, lam_box box, lam_worker *worker, lam_deadline deadline,
+                                     lam_error *err)
+{
+    static const lam_source_class resident_source = {"stash", stash_read, .locate = locate_read};
+    static const lam_sink_class resident_sink = {.write = stash_write, .locate = locate_written};
+    describe(stash, box);
+    stash->source.type = &resident_source;
+    stash->sink.type = &resident_sink;
+    stash->resident = malloc(sizeof *stash->resident);
+    if (!stash->resident)
+        return lam_fail_memory(err, stash->source.name);
+    const int64_t *size = stash->sink.volume.size;
+    lam_array layout = {.dtype = LAM_F32, .size = {size[LAM_X], size[LAM_Y], size[LAM_Z]}};
+    lam_array_pack(&layout);
+    return lam_resident_create(stash->resident, &layout, stash->source.name, worker, deadline, err);
+}
+
 int64_t lam_stash_device_bytes(const int64_t size[3])
 {
     return lam_round_up(lam_view_bytes(lam_view_over(lam_box_of(size), size[LAM_Z], 1)), LAM_POOL_ALIGN);
@@ -58,12 +92,15 @@ lam_status lam_stash_create_on_device(lam_stash *stash, const int64_t size[3], l
 void lam_stash_release(lam_stash *stash)
 {
     lam_spill_destroy(stash->spill);
+    if (stash->resident)
+        lam_resident_release(stash->resident);
+    free(stash->resident);
     *stash = (lam_stash){0};
 }
 
 lam_stash lam_stash_slice(const lam_stash *stash, int axis, int64_t first, int64_t end)
 {
-    assert(stash->spill || axis == LAM_Y);
+    assert(stash->spill || stash->resident || axis == LAM_Y);
     lam_stash slice = *stash;
     slice.source.volume.size[axis] = slice.sink.volume.size[axis] = end - first;
     slice.sink_origin[axis] = slice.source_origin[axis] -= first;

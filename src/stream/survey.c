@@ -7,6 +7,7 @@
 
 #include "core/exact.h"
 #include "stream/chunks.h"
+#include "stream/resident.h"
 
 #define CHUNK_VOXELS (128 << 10)
 
@@ -94,6 +95,8 @@ static lam_status survey_chunk(void *context, int64_t index, int lane, lam_error
 lam_status lam_survey_source(lam_source *source, lam_box box, const lam_survey_params *params,
                              lam_survey *survey, lam_error *err)
 {
+    if (lam_source_is_resident(source))
+        return lam_resident_survey(source, box, survey, err);
     *survey = lam_survey_empty();
     surveyor s = {source, params, lam_chunks_of(box, CHUNK_VOXELS, 1), .lock = PTHREAD_MUTEX_INITIALIZER,
                   .survey = survey};

@@ -217,7 +217,8 @@ static void estimate(lam_tiling *t, const lam_chain *chain, const cut *const cut
 {
     const lam_unit unit = model_unit(chain, cuts, false, t->stride);
     const double device = device_seconds(chain, &unit, budget);
-    const double host = host_seconds(chain, &unit, t->cuts[LAM_X] > 1, budget);
+    const bool stays_on_device = budget->resident_ends == 2;
+    const double host = stays_on_device ? 0 : host_seconds(chain, &unit, t->cuts[LAM_X] > 1, budget);
     const double strides = ceil((double)lam_box_extent(unit.box[chain->count], LAM_Z) / (double)t->stride);
     const double units = (double)lam_tiling_units(t);
 
@@ -231,9 +232,10 @@ static void estimate(lam_tiling *t, const lam_chain *chain, const cut *const cut
     const double turns = budget->workers == 1 ? units : fmax(1, units / budget->workers) + 1;
     const double claim = budget->devices->is_gpu ? GPU_CLAIM_BYTES_PER_SECOND
                                                  : CPU_CLAIM_BYTES_PER_SECOND * budget->devices->processors;
-    /* The CPU has no pipeline to fill, but progress and the journal still move only by strides. */
-    const double fill_and_drain =
-        budget->devices->is_gpu ? t->stride_seconds : fmax(0, t->stride_seconds - 0.25) / 10;
+    /* Without a bus there is no pipeline to fill, but progress and the journal still move only by strides. */
+    const double fill_and_drain = budget->devices->is_gpu && !stays_on_device
+                                      ? t->stride_seconds
+                                      : fmax(0, t->stride_seconds - 0.25) / 10;
     t->seconds = turns * unit_seconds + fill_and_drain + (double)t->device_bytes / claim;
 
     const int64_t needed = lam_box_voxels(chain->region[0]);

@@ -16,6 +16,7 @@ typedef struct lam_budget {
     bool is_all_free;        /* the device has no more than that to spare */
     int host_shares;         /* if the host's budget is what limits it: by how much that is larger */
     int64_t spill_bytes;     /* host memory for what waits between sweeps; more goes to a file */
+    int resident_ends;       /* how many of the job's input and output lie on the only worker's device */
     const atomic_bool *stop; /* optional: ends the planning, which can take long for thousands of parts */
 } lam_budget;
 

@@ -4,6 +4,7 @@
 
 #include "core/host.h"
 #include "stream/chunks.h"
+#include "stream/resident.h"
 
 /* Below this, the cost of a call outweighs the gain from another thread. */
 #define LEAST_CHUNK_BYTES (256 << 10)
@@ -112,7 +113,11 @@ lam_status lam_transfer_run(lam_worker *worker, const lam_transfer *transfer, la
 {
     mover m = {worker, transfer};
     for (int i = 0; i < transfer->in_count; i++) {
-        m.in[i] = cut_up(&m, transfer->in[i].box, transfer->in[i].source->volume.dtype, 1);
+        const lam_inflow *flow = &transfer->in[i];
+        if (lam_source_is_resident(flow->source) && !lam_box_is_empty(flow->box))
+            LAM_TRY(lam_resident_read(flow->source, flow->box, flow->staging, err));
+        else
+            m.in[i] = cut_up(&m, flow->box, flow->source->volume.dtype, 1);
         m.in_count += m.in[i].count;
     }
     const lam_outflow *out = &transfer->out;

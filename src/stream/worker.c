@@ -12,7 +12,7 @@ lam_status lam_worker_open(lam_worker *worker, const lam_backend *backend, int i
                            lam_error *err)
 {
     const int lanes = (int)lam_min(threads, MAX_LANES);
-    *worker = (lam_worker){0};
+    *worker = (lam_worker){.hatch.lock = PTHREAD_MUTEX_INITIALIZER};
     LAM_TRY(lam_device_open(backend, index, threads, &worker->device, err));
     lam_device *device = worker->device;
 
@@ -92,6 +92,9 @@ void lam_worker_close(lam_worker *worker)
     lam_buffer_destroy(worker->ring);
     lam_buffer_destroy(worker->faults);
     lam_buffer_destroy(worker->sums);
+    lam_buffer_destroy(worker->hatch.device);
+    lam_buffer_destroy(worker->hatch.pinned);
+    lam_event_destroy(worker->hatch.passed);
     lam_pool_destroy(worker->pool);
     lam_pool_destroy(worker->shelf);
     lam_device_close(worker->device);
@@ -113,6 +116,16 @@ lam_status lam_worker_reserve(lam_worker *worker, int64_t device_bytes, int64_t 
                                   worker->chunk_bytes * lam_team_lanes(worker->team), &worker->ring, err));
     }
     return LAM_OK;
+}
+
+lam_status lam_worker_open_hatch(lam_worker *worker, int64_t bytes, lam_error *err)
+{
+    lam_hatch *hatch = &worker->hatch;
+    if (hatch->passed)
+        return LAM_OK;
+    LAM_TRY(lam_buffer_create(worker->device, LAM_MEMORY_DEVICE, bytes, &hatch->device, err));
+    LAM_TRY(lam_buffer_create(worker->device, LAM_MEMORY_PINNED, bytes, &hatch->pinned, err));
+    return lam_event_create(worker->device, &hatch->passed, err);
 }
 
 lam_status lam_worker_reserve_sums(lam_worker *worker, int64_t bytes, lam_error *err)

@@ -3,9 +3,18 @@
 #ifndef LAM_STREAM_WORKER_H
 #define LAM_STREAM_WORKER_H
 
+#include <pthread.h>
+
 #include "core/team.h"
 #include "gpu/pool.h"
 #include "stream/chain.h"
+
+/* How the host reaches a resident volume: a little memory on each side. */
+typedef struct lam_hatch {
+    pthread_mutex_t lock;
+    lam_buffer *device, *pinned;
+    lam_event *passed;
+} lam_hatch;
 
 typedef struct lam_worker {
     lam_device *device;
@@ -25,6 +34,9 @@ typedef struct lam_worker {
     lam_event **moved;
     lam_buffer *ring; /* pinned; where the host can reach the device's memory, only for gathering */
     int64_t chunk_bytes;
+
+    lam_hatch hatch;        /* empty until there has been a resident volume */
+    int64_t resident_bytes; /* of those that are not a caller's */
 } lam_worker;
 
 /* On failure, as after a failed job, the worker is good only for closing. */
@@ -37,6 +49,9 @@ void lam_worker_drop_queues(lam_worker *worker);
 
 /* Makes the pool and each lane's chunk at least this large. */
 lam_status lam_worker_reserve(lam_worker *worker, int64_t device_bytes, int64_t chunk_bytes, lam_error *err);
+
+/* Unless it is open. */
+lam_status lam_worker_open_hatch(lam_worker *worker, int64_t bytes, lam_error *err);
 
 /* No queued work may still use the sums that were there. */
 lam_status lam_worker_reserve_sums(lam_worker *worker, int64_t bytes, lam_error *err);

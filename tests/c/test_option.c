@@ -181,7 +181,8 @@ static void the_table_describes_itself(void **state)
     assert_json(json_array_get(list, 1),
                 "{\"name\":\"iterations\",\"kind\":\"integer\",\"default\":\"50\",\"choices\":null,"
                 "\"variable\":null,\"placeholder\":\"N\",\"help\":\"Steps\","
-                "\"takes\":\"a whole number, at least 1 and at most 1000\"}");
+                "\"takes\":\"a whole number, at least 1 and at most 1000\","
+                "\"is_path\":false,\"takes_array\":false,\"is_per_axis\":false}");
     assert_json(json_object_get(json_array_get(list, 7), "choices"), "[\"mean\",\"lanczos\",\"fourier\"]");
     json_decref(list);
 }

@@ -272,6 +272,7 @@ const lam_backend lam_backend_cpu = {
     .event_size = sizeof(struct cpu_event),
     .texture_size = sizeof(lam_texture),
     .fft = &lam_fft_fftw,
+    .has_no_driver = true,
     .list = cpu_list,
     .open = cpu_open,
     .close = cpu_close,

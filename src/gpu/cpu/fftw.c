@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "core/box.h"
+#include "core/fork.h"
 #include "gpu/fft_engine.h"
 
 enum {
@@ -25,6 +26,7 @@ struct params {
 
 /* Only fftwf_execute_*() may be called by several threads at once. */
 static pthread_mutex_t planner_lock = PTHREAD_MUTEX_INITIALIZER;
+LAM_HOLD_OVER_FORK(planner_lock)
 
 /* Each row is copied to the same aligned place in shared memory, samples and then bins, so that one plan with
  * one set of vector instructions serves every row. */

@@ -1,6 +1,7 @@
 /* Which cards this build can use. The build defines LAM_CUDA_MAJOR, nvcc's version or 0, and
  * LAM_CUDA_OLDEST_CHIP, such as 75. */
 #include "gpu/cuda/cuda.h"
+#include "gpu/inherit.h"
 
 static lam_status start_driver(int *count, lam_error *err)
 {
@@ -21,7 +22,12 @@ static lam_status start_driver(int *count, lam_error *err)
 
     *count = 0;
     const CUresult result = lam_cuda.cuInit(0);
-    if (result != CUDA_ERROR_NO_DEVICE) {
+    static atomic_bool has_no_card; /* then a child has lost nothing */
+    if (result == CUDA_ERROR_NOT_INITIALIZED && !atomic_load(&has_no_card))
+        return lam_backend_note_inherited(err); /* as after CuPy or PyTorch in the parent */
+    if (result == CUDA_ERROR_NO_DEVICE || result == CUDA_ERROR_NOT_INITIALIZED) {
+        atomic_store(&has_no_card, true);
+    } else {
         LAM_TRY(lam_cuda_status(result, "cuInit", err));
         LAM_TRY(LAM_CUDA(err, cuDeviceGetCount, count));
     }

@@ -4,16 +4,6 @@
 
 #include "gpu/fft_engine.h"
 
-struct cuda_event {
-    lam_event base;
-    CUevent handle;
-};
-
-static CUevent handle_of(const lam_event *event)
-{
-    return ((const struct cuda_event *)event)->handle;
-}
-
 /* ---- Devices and memory ---- */
 
 static lam_status cuda_open(lam_device *base, int threads, lam_error *err)
@@ -73,7 +63,7 @@ static void cuda_buffer_destroy(lam_buffer *buffer)
     const CUdeviceptr address = ((struct cuda_buffer *)buffer)->address;
     if (buffer->host)
         (void)LAM_CUDA_RAW(buffer->device, cuMemFreeHost, buffer->host);
-    else if (address)
+    else if (address && !buffer->is_foreign)
         (void)LAM_CUDA_RAW(buffer->device, cuMemFree, address);
 }
 
@@ -101,7 +91,8 @@ static void cuda_queue_destroy(lam_queue *queue)
 
 static lam_status cuda_await(lam_queue *queue, lam_event *event, lam_error *err)
 {
-    return LAM_CUDA_ON(queue->device, err, cuStreamWaitEvent, lam_cuda_stream(queue), handle_of(event), 0);
+    return LAM_CUDA_ON(queue->device, err, cuStreamWaitEvent, lam_cuda_stream(queue), lam_cuda_event(event),
+                       0);
 }
 
 static lam_status cuda_copy(lam_queue *queue, lam_span to, lam_span from, lam_error *err)
@@ -136,18 +127,18 @@ static lam_status cuda_event_create(lam_event *event, lam_error *err)
 
 static void cuda_event_destroy(lam_event *event)
 {
-    if (handle_of(event))
-        (void)LAM_CUDA_RAW(event->device, cuEventDestroy, handle_of(event));
+    if (lam_cuda_event(event))
+        (void)LAM_CUDA_RAW(event->device, cuEventDestroy, lam_cuda_event(event));
 }
 
 static lam_status cuda_event_record(lam_event *event, lam_queue *queue, lam_error *err)
 {
-    return LAM_CUDA_ON(event->device, err, cuEventRecord, handle_of(event), lam_cuda_stream(queue));
+    return LAM_CUDA_ON(event->device, err, cuEventRecord, lam_cuda_event(event), lam_cuda_stream(queue));
 }
 
 static lam_status cuda_event_poll(lam_event *event, bool *passed, lam_error *err)
 {
-    const CUresult result = LAM_CUDA_RAW(event->device, cuEventQuery, handle_of(event));
+    const CUresult result = LAM_CUDA_RAW(event->device, cuEventQuery, lam_cuda_event(event));
     *passed = result == CUDA_SUCCESS;
     return result == CUDA_ERROR_NOT_READY ? LAM_OK : lam_cuda_status(result, "cuEventQuery", err);
 }
@@ -155,8 +146,8 @@ static lam_status cuda_event_poll(lam_event *event, bool *passed, lam_error *err
 static lam_status cuda_event_seconds(lam_event *from, lam_event *to, double *seconds, lam_error *err)
 {
     float milliseconds = 0;
-    LAM_TRY(
-        LAM_CUDA_ON(from->device, err, cuEventElapsedTime, &milliseconds, handle_of(from), handle_of(to)));
+    LAM_TRY(LAM_CUDA_ON(from->device, err, cuEventElapsedTime, &milliseconds, lam_cuda_event(from),
+                        lam_cuda_event(to)));
     *seconds = milliseconds * 1e-3;
     return LAM_OK;
 }
@@ -232,6 +223,7 @@ const lam_backend lam_backend_cuda = {
     .event_size = sizeof(struct cuda_event),
     .texture_size = sizeof(struct cuda_texture),
     .fft = &lam_fft_cufft,
+    .foreign = &lam_cuda_foreign,
     .list = lam_cuda_list,
     .open = cuda_open,
     .close = cuda_close,

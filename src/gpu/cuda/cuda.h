@@ -21,11 +21,18 @@ struct cuda_queue {
     CUstream stream;
 };
 
+struct cuda_event {
+    lam_event base;
+    CUevent handle;
+};
+
 struct cuda_texture {
     lam_texture base;
     CUarray array;
     CUtexObject object;
 };
+
+extern const lam_foreign lam_cuda_foreign;
 
 lam_status lam_cuda_texture_create(lam_texture *base, lam_error *err);
 void lam_cuda_texture_destroy(lam_texture *base);
@@ -67,6 +74,11 @@ static inline CUdeviceptr lam_cuda_address(lam_span span)
 static inline CUstream lam_cuda_stream(const lam_queue *queue)
 {
     return ((const struct cuda_queue *)queue)->stream;
+}
+
+static inline CUevent lam_cuda_event(const lam_event *event)
+{
+    return ((const struct cuda_event *)event)->handle;
 }
 
 #endif

@@ -43,12 +43,16 @@ static void *search(void)
     int driver = 13000;
     if (lam_cuda_load(NULL) == LAM_OK)
         (void)lam_cuda.cuDriverGetVersion(&driver);
-    static const char *const folders[] = {"", "/usr/local/cuda/lib64/"};
-    for (int version = driver >= 13000 ? 12 : 11; version >= 11; version--) {
-        for (size_t i = 0; i < sizeof folders / sizeof folders[0]; i++) {
+    /* One that CuPy or PyTorch has loaded is found wherever it came from, and costs no more memory. */
+    static const struct {
+        const char *folder;
+        int flags;
+    } places[] = {{"", RTLD_NOLOAD}, {""}, {"/usr/local/cuda/lib64/"}};
+    for (size_t i = 0; i < sizeof places / sizeof places[0]; i++) {
+        for (int version = driver >= 13000 ? 12 : 11; version >= 11; version--) {
             char path[64];
-            lam_format(path, sizeof path, "%slibcufft.so.%d", folders[i], version);
-            void *library = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
+            lam_format(path, sizeof path, "%slibcufft.so.%d", places[i].folder, version);
+            void *library = dlopen(path, RTLD_LAZY | RTLD_LOCAL | places[i].flags);
             if (library)
                 return library;
         }
@@ -74,10 +78,11 @@ static void load(void)
         lam_error_set(&load_error, LAM_ERR_BACKEND,
                       "cannot load LAMELLA_CUFFT (%s); set it to the path of libcufft.so", dlerror());
     else if (!library)
-        lam_error_set(
-            &load_error, LAM_ERR_BACKEND,
-            "there is no cuFFT that suits the driver; install the CUDA toolkit (or `pip install "
-            "nvidia-cufft-cu12` and set LAMELLA_CUFFT to its libcufft.so.11), or use --backend opencl");
+        lam_error_set(&load_error, LAM_ERR_BACKEND,
+                      "there is no cuFFT that suits the driver; `pip install nvidia-cufft` "
+                      "(nvidia-cufft-cu12 for a CUDA 12 "
+                      "driver), and outside Python set LAMELLA_CUFFT to its libcufft.so; or install the CUDA "
+                      "toolkit, or use --backend opencl");
 }
 
 static lam_status cufft_check(lam_error *err)

@@ -28,7 +28,8 @@ static const char *const methods[] = {"mean", "lanczos", "fourier", NULL};
 
 static const lam_option options[] = {
     {"factor", LAM_OPTION_REALS, offsetof(struct bin, factor), NULL, 1, LAM_MAX_AXIS,
-     .placeholder = "F|FX,FY,FZ", .help = "how much to shrink, and required; two numbers are for x and y"},
+     .placeholder = "F|FX,FY,FZ", .is_per_axis = true,
+     .help = "how much to shrink, and required; two numbers are for x and y"},
     {"method", LAM_OPTION_CHOICE, offsetof(struct bin, method), "mean", .choices = methods,
      .help = "average blocks, filter with less aliasing, or crop the transform"},
     {"stack", LAM_OPTION_FLAG, offsetof(struct bin, is_stack),

@@ -15,7 +15,8 @@ struct phantom {
 
 static const lam_option options[] = {
     {"size", LAM_OPTION_INTEGERS, offsetof(struct phantom, size), NULL, 1, LAM_MAX_AXIS,
-     .placeholder = "X,Y,Z", .help = "in voxels, and required; one number gives a cube, two an image"},
+     .placeholder = "X,Y,Z", .is_per_axis = true,
+     .help = "in voxels, and required; one number gives a cube, two an image"},
     {"noise", LAM_OPTION_REAL, offsetof(struct phantom, noise), "0", 0, 1e30, .placeholder = "SIGMA",
      .help = "standard deviation of the Gaussian noise to add"},
     {"seed", LAM_OPTION_INTEGER, offsetof(struct phantom, seed), "0", .placeholder = "N",

@@ -207,6 +207,28 @@ CUresult cuMemGetInfo(size_t *free, size_t *total)
     return CUDA_SUCCESS;
 }
 
+/* It needs no context, and answers with zeros for an address that it does not know. */
+CUresult cuPointerGetAttributes(unsigned numAttributes, CUpointer_attribute *attributes, void **data,
+                                CUdeviceptr ptr)
+{
+    COUNT();
+    const bool is_known =
+        ptr - mock_cuda.foreign.start < mock_cuda.foreign.bytes - mock_cuda.foreign.unbacked_bytes;
+    for (unsigned i = 0; is_known && i < numAttributes; i++) {
+        if (attributes[i] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE)
+            *(unsigned *)data[i] = CU_MEMORYTYPE_DEVICE;
+        else if (attributes[i] == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)
+            *(int *)data[i] = mock_cuda.foreign.card;
+        else if (attributes[i] == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR)
+            *(CUdeviceptr *)data[i] = mock_cuda.foreign.start;
+        else if (attributes[i] == CU_POINTER_ATTRIBUTE_RANGE_SIZE)
+            *(size_t *)data[i] = mock_cuda.foreign.bytes;
+        else if (!refuses(attributes[i] != CU_POINTER_ATTRIBUTE_CONTEXT, __func__))
+            *(CUcontext *)data[i] = mock_cuda.foreign.context;
+    }
+    return CUDA_SUCCESS;
+}
+
 /* ---- Streams ---- */
 
 #define ENQUEUE(name, action, ...) \

@@ -16,6 +16,11 @@ extern struct mock_cuda {
     int failure;
     bool is_hung, cannot_map;
     size_t fft_work_bytes;
+    struct {
+        size_t start, bytes, unbacked_bytes; /* the last at its end */
+        int card;
+        void *context;
+    } foreign; /* the one allocation that it knows by address */
 
     /* What it saw. */
     int calls, objects, contexts, frees;

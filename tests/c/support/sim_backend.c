@@ -389,6 +389,7 @@ const lam_backend sim_table = {
     .event_size = sizeof(struct sim_event),
     .texture_size = sizeof(struct sim_texture),
     .fft = &lam_fft_fftw,
+    .has_no_driver = true,
     .list = sim_list,
     .open = sim_open,
     .close = sim_close,

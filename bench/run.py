@@ -20,6 +20,7 @@ from typing import Any
 
 import numpy as np
 import rivals
+from direct import direct
 from gather import gather
 from harness import Bench, Run, Size, spell, voxels
 from movies import movies, movies_on_cpu, movies_repeat
@@ -243,6 +244,7 @@ SECTIONS = {
         files,
         light_kernels,
         gather,
+        direct,
         compression,
         preparation,
         projectors,
@@ -283,6 +285,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory(dir=args.folder) as folder:
         b = Bench(args.build, Path(folder))
         devices = b.command("devices").report["devices"]
+        devices = [d for d in devices if d["backend"] != "direct"]  # it has a section of its own
         devices = [d for d in devices if d["is_gpu"] and d["index"] == 0] or devices[-1:]
         b.backends = [d["backend"] for d in devices]
         b.size = choose_size(b, devices[0]["memory_bytes"])

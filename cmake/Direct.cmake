@@ -32,8 +32,23 @@ add_library(over_nvsim OBJECT EXCLUDE_FROM_ALL tests/c/nvsim/stand_ins.c ${stem}
 target_link_libraries(over_nvsim PUBLIC test_support nvsim)
 target_compile_definitions(over_nvsim PUBLIC NVSIM_PROBE_FATBIN="${stem}.fatbin")
 
-# The conformance suite, unchanged.
-add_executable(test_direct_device EXCLUDE_FROM_ALL tests/c/test_device.c)
-target_link_libraries(test_direct_device PRIVATE over_nvsim)
-set_target_properties(test_direct_device PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
-add_dependencies(c_tests test_direct_device)
+function(lamella_add_direct_test name source)
+    add_executable(${name} EXCLUDE_FROM_ALL ${source})
+    target_link_libraries(${name} PRIVATE over_nvsim)
+    set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
+    add_dependencies(c_tests ${name})
+endfunction()
+
+foreach(name driver verdicts)
+    lamella_add_direct_test(test_direct_${name} tests/c/direct/test_${name}.c)
+    add_test(NAME test_direct_${name} COMMAND test_direct_${name})
+    set_tests_properties(test_direct_${name} PROPERTIES TIMEOUT 600)
+endforeach()
+
+# The conformance suite, unchanged, on each generation.
+lamella_add_direct_test(test_direct_device tests/c/test_device.c)
+foreach(chip turing ga100 ga10x ada hopper gb10x gb20x)
+    add_test(NAME test_direct_${chip} COMMAND test_direct_device)
+    set_tests_properties(test_direct_${chip} PROPERTIES TIMEOUT 600
+        ENVIRONMENT "NVSIM_CHIP=${chip};LAMELLA_TEST_BACKENDS=direct;LAMELLA_DIRECT_UNTESTED=1")
+endforeach()

@@ -102,5 +102,19 @@ function(lamella_embed_kernels target)
     endforeach()
 endfunction()
 
+# Compiles FOLDER/NAME.cu into build/FOLDER/NAME.fatbin, ahead of `target`. Its own target is NAME_fatbin.
+function(lamella_add_fatbin target source)
+    get_filename_component(name ${source} NAME_WE)
+    string(REGEX REPLACE "cu$" fatbin fatbin ${PROJECT_BINARY_DIR}/${source})
+    get_filename_component(folder ${fatbin} DIRECTORY)
+    file(MAKE_DIRECTORY ${folder})
+    add_custom_command(OUTPUT ${fatbin}
+        COMMAND ${nvcc} ${nvcc_args} -o ${fatbin} ${PROJECT_SOURCE_DIR}/${source}
+        DEPENDS ${source}
+        VERBATIM)
+    add_custom_target(${name}_fatbin DEPENDS ${fatbin})
+    add_dependencies(${target} ${name}_fatbin)
+endfunction()
+
 file(GLOB_RECURSE kernels CONFIGURE_DEPENDS src/*.kernel)
 lamella_embed_kernels(lamella ${kernels})

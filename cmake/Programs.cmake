@@ -26,3 +26,9 @@ endfunction()
 
 lamella_add_programs(examples)
 lamella_add_programs(bench EXCLUDE_FROM_ALL)
+
+# The modules that examples/launch loads, beside it.
+configure_file(examples/launch.cl examples/launch.cl COPYONLY)
+if(nvcc)
+    lamella_add_fatbin(examples_launch examples/launch.cu)
+endif()

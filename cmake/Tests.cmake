@@ -55,3 +55,13 @@ set_tests_properties(test_locale test_text test_fft PROPERTIES ENVIRONMENT LOCPA
 foreach(symbol pread64 pwrite64 fsync fdatasync malloc calloc strdup)
     target_link_options(test_faults PRIVATE LINKER:--wrap=${symbol})
 endforeach()
+
+# The example's kernels are the test's too.
+set(embedded ${PROJECT_SOURCE_DIR}/examples/launch.cl)
+set(definitions LAUNCH_CL="${embedded}")
+if(nvcc)
+    list(APPEND embedded ${PROJECT_BINARY_DIR}/examples/launch.fatbin)
+    list(APPEND definitions LAUNCH_FATBIN="${PROJECT_BINARY_DIR}/examples/launch.fatbin")
+    add_dependencies(test_program launch_fatbin)
+endif()
+set_source_files_properties(tests/c/test_program.c PROPERTIES COMPILE_DEFINITIONS "${definitions}" OBJECT_DEPENDS "${embedded}")

@@ -73,6 +73,8 @@ void lam_runtime_close(lam_runtime *runtime)
         next = buffer->next;
         lam_runtime_buffer_destroy(buffer);
     }
+    while (runtime->modules)
+        lam_runtime_module_destroy(runtime->modules);
     lam_event_destroy(runtime->event);
     lam_device_close(runtime->device);
     free(runtime);
@@ -83,18 +85,25 @@ const char *lam_runtime_name(const lam_runtime *runtime)
     return runtime ? runtime->name : "no device";
 }
 
+lam_status lam_runtime_confirm(lam_runtime *runtime, lam_error *err)
+{
+    if (!runtime)
+        return lam_fail(err, LAM_ERR_USAGE, "lam_runtime_confirm: runtime is NULL");
+    return lam_device_confirm(runtime->device, err);
+}
+
 lam_deadline lam_runtime_deadline(int64_t bytes)
 {
     return (lam_deadline){PATIENCE_SECONDS + (double)bytes / CRAWL_BYTES_A_SECOND};
 }
 
-lam_status lam_runtime_finish(lam_runtime *runtime, lam_queue *queue, lam_status status, int64_t bytes,
-                              lam_error *err)
+lam_status lam_runtime_finish(lam_runtime *runtime, lam_queue *queue, lam_status status,
+                              lam_deadline deadline, lam_error *err)
 {
     lam_error *report = status ? NULL : err;
     lam_status waited = lam_event_record(runtime->event, queue, report);
     if (!waited)
-        waited = lam_event_wait(runtime->event, lam_runtime_deadline(bytes), report);
+        waited = lam_event_wait(runtime->event, deadline, report);
     return status ? status : waited;
 }
 
@@ -195,5 +204,5 @@ lam_status lam_runtime_copy(lam_runtime_buffer *to, int64_t to_offset, const lam
 
     const lam_status status = lam_queue_copy(to->runtime->queue, lam_span_part(to->span, to_offset, bytes),
                                              lam_span_part(from->span, from_offset, bytes), err);
-    return lam_runtime_finish(to->runtime, to->runtime->queue, status, bytes, err);
+    return lam_runtime_finish(to->runtime, to->runtime->queue, status, lam_runtime_deadline(bytes), err);
 }

@@ -11,6 +11,7 @@ struct lam_runtime {
     lam_event *event;
     char name[192];
     lam_runtime_buffer *buffers;
+    lam_runtime_module *modules;
     struct {
         lam_runtime_buffer *table, *host_table, *packed, *bounce;
     } gather; /* among `buffers`, once needed */
@@ -30,7 +31,7 @@ lam_status lam_runtime_open_on(const lam_backend *backend, int index, lam_runtim
 lam_deadline lam_runtime_deadline(int64_t bytes);
 
 /* Empties a queue, also after a failure, so that the caller may destroy any buffer. Passes on `status`. */
-lam_status lam_runtime_finish(lam_runtime *runtime, lam_queue *queue, lam_status status, int64_t bytes,
-                              lam_error *err);
+lam_status lam_runtime_finish(lam_runtime *runtime, lam_queue *queue, lam_status status,
+                              lam_deadline deadline, lam_error *err);
 
 #endif

@@ -4,6 +4,7 @@
 
 #include "api/runtime.h"
 #include "core/box.h"
+#include "core/sized.h"
 #include "gpu/gather.h"
 
 /* Pinning more would take longer than mode 1 saves by it. */
@@ -40,11 +41,11 @@ static lam_status take_input(const lam_runtime *runtime, const char *name, const
     return LAM_OK;
 }
 
-static lam_status take_pieces(const lam_runtime *runtime, const lam_pieces *pieces, lam_gather *gather,
+static lam_status take_pieces(const lam_runtime *runtime, const lam_pieces *given, lam_gather *gather,
                               lam_error *err)
 {
-    if (!pieces || pieces->struct_size < sizeof *pieces)
-        return REFUSE(err, "pass a lam_pieces whose struct_size is sizeof(lam_pieces)");
+    lam_pieces ours, *pieces = &ours;
+    LAM_TRY(LAM_SIZED_READ(lam_pieces, element_bytes, pieces, given, err));
     if (pieces->count < 0 || pieces->count > INT32_MAX)
         return REFUSE(err, "count is %" PRId64 "; use 0 to %d", pieces->count, INT32_MAX);
     if (pieces->slot_elements < 0 || pieces->slot_elements > UINT32_MAX)
@@ -91,7 +92,7 @@ static lam_status measure(lam_runtime *runtime, lam_gather *gather, int64_t *byt
     LAM_TRY(
         reserve(runtime, &runtime->gather.host_table, LAM_ON_HOST, table_bytes, &gather->host_table, err));
     LAM_TRY(lam_runtime_finish(runtime, runtime->queue, lam_gather_measure(gather, runtime->queue, err),
-                               table_bytes, err));
+                               lam_runtime_deadline(table_bytes), err));
     return lam_gather_total(gather, bytes, err);
 }
 
@@ -125,8 +126,8 @@ static lam_status deliver(lam_runtime *runtime, lam_gather *gather, lam_span to,
     lam_status status = head ? send_part(runtime, gather, &lane, to, 0, head, err) : LAM_OK;
     if (!status)
         status = send_part(runtime, gather, &lane, to, head, to.bytes - head, err);
-    status = lam_runtime_finish(runtime, runtime->queue, status, padded, err);
-    return lam_runtime_finish(runtime, runtime->download, status, padded, err);
+    status = lam_runtime_finish(runtime, runtime->queue, status, lane.deadline, err);
+    return lam_runtime_finish(runtime, runtime->download, status, lane.deadline, err);
 }
 
 lam_status lam_runtime_gather(lam_runtime *runtime, const lam_pieces *pieces, lam_gather_mode mode,

@@ -146,7 +146,7 @@ static lam_status check_shape(const lam_call *call, lam_error *err)
     const lam_function *function = call->function;
     const int *required = function->required_block;
     for (int axis = 0; axis < 3; axis++) {
-        if (call->grid[axis] < 0 || call->grid[axis] > max_grid[axis])
+        if (call->grid[axis] < 1 || call->grid[axis] > max_grid[axis])
             return REFUSE(err, "grid[%d] is %" PRId64 "; use 1 to %" PRId64, axis, call->grid[axis],
                           max_grid[axis]);
         if (call->block[axis] < 1 || call->block[axis] > max_block[axis])
@@ -204,8 +204,7 @@ static lam_status enqueue(lam_queue *queue, const lam_call *call, lam_error *err
                       function->param_count == 1 ? "" : "s", call->argument_count);
     for (int i = 0; i < call->argument_count; i++)
         LAM_TRY(check_argument(call, i, err));
-    const bool is_empty = !call->grid[0] || !call->grid[1] || !call->grid[2];
-    return is_empty ? LAM_OK : queue->device->backend->programs->call(queue, call, err);
+    return queue->device->backend->programs->call(queue, call, err);
 }
 
 lam_status lam_queue_call(lam_queue *queue, const lam_call *call, lam_error *err)

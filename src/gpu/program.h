@@ -41,7 +41,7 @@ typedef struct lam_call_argument {
 
 typedef struct lam_call {
     const lam_function *function;
-    int64_t grid[3], block[3]; /* x, y, z; a grid may be empty */
+    int64_t grid[3], block[3]; /* x, y, z */
     int64_t shared_bytes;      /* dynamic */
     int argument_count;
     const lam_call_argument *arguments;

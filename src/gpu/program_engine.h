@@ -17,7 +17,7 @@ struct lam_program_engine {
     /* Adds each function. A zero byte follows the image. */
     lam_status (*load)(lam_program *program, const void *image, size_t bytes, lam_error *err);
     void (*unload)(lam_program *program);
-    /* The grid is not empty, and the function has no obstacle. */
+    /* The function has no obstacle. */
     lam_status (*call)(lam_queue *queue, const lam_call *call, lam_error *err);
 };
 

@@ -3,6 +3,8 @@
 import bz2
 import gzip
 import json
+import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -16,7 +18,7 @@ sys.path.append(str(Path(__file__).parents[1] / "python"))
 import cryo_eer
 
 root = Path(sys.argv[1])
-for target in ("mrc", "npy", "tiff", "journal", "text", "numbers", "nikon", "zarr", "eer", "tilt"):
+for target in ("mrc", "npy", "tiff", "journal", "text", "numbers", "nikon", "zarr", "eer", "tilt", "cubin"):
     (root / target).mkdir(parents=True, exist_ok=True)
 voxels = np.arange(2 * 5 * 7).reshape(2, 5, 7)
 
@@ -87,6 +89,12 @@ for number, text in enumerate(
     ]
 ):
     (root / f"tilt/{number}").write_text(text)
+
+example = Path(__file__).parents[2] / "examples/launch.cu"
+for number, options in enumerate(["-cubin -arch=sm_75", "-cubin", "-fatbin -Xfatbin=-compress-all"]):
+    if shutil.which("nvcc"):
+        chip = [] if "-arch" in options else ["-arch=sm_90"]
+        subprocess.run(["nvcc", *options.split(), *chip, "-o", root / f"cubin/{number}", example], check=True)
 
 # A group, its one level, and that level's first file, with a zero byte between them.
 axes = [{"name": name, "type": "space", "unit": "nanometer"} for name in "zyx"]

@@ -22,7 +22,7 @@ def card(lamella):
         "denoise in.npy out.mrc --iterations 23",
         "denoise in.npy out.mrc --weight 0.2 --stack --dtype f16",
         "bin in.npy out.mrc --factor 2",
-        "bin in.npy out.mrc --factor 2.5 --method lanczos",
+        "bin in.npy out.mrc --factor 3 --method lanczos",
         "mask in.npy out.mrc --radius 50 --soft 4",
         "mask in.npy out.mrc --radius-map radii.npy --soft 3 --edge cosine",
         "denoise in.npy out.mrc --iterations 8 + bin --factor 2 + mask --radius 40",

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "gpu/fft_engine.h"
+#include "gpu/program_engine.h"
 
 /* ---- Devices and memory ---- */
 
@@ -224,6 +225,7 @@ const lam_backend lam_backend_cuda = {
     .texture_size = sizeof(struct cuda_texture),
     .fft = &lam_fft_cufft,
     .foreign = &lam_cuda_foreign,
+    .programs = &lam_programs_cuda,
     .list = lam_cuda_list,
     .open = cuda_open,
     .close = cuda_close,

@@ -22,7 +22,7 @@ static const lam_chip chips[] = {
      &lam_descriptor_3_0, &first_bank,     1024, 16, {8, 16, 32, 64, 100}},
     {"Ada",               89,  false, 0xc9c0, 0xc7b5, 0xc56f, 0xc461, false, false, SEND_SIGNALING_PCAS2_B,
      &lam_descriptor_3_0, &first_bank,     1024, 24, {8, 16, 32, 64, 100}},
-    {"Hopper",            90,  false, 0xcbc0, 0xc8b5, 0xc86f, 0xc661, true,  true,  SEND_SIGNALING_PCAS2_B,
+    {"Hopper",            90,  true,  0xcbc0, 0xc8b5, 0xc86f, 0xc661, true,  true,  SEND_SIGNALING_PCAS2_B,
      &lam_descriptor_4_0, &hopper_bank,    1024, 32, {8, 16, 32, 64, 100, 132, 164, 196, 228}},
     {"Blackwell (GB10x)", 100, false, 0xcdc0, 0xc9b5, 0xc96f, 0xc661, true,  false, SEND_SIGNALING_PCAS2_B,
      &lam_descriptor_5_0, &blackwell_bank, 1024, 32, {8, 16, 32, 64, 100, 132, 164, 196, 228}},

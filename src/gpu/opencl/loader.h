@@ -42,6 +42,10 @@
     X(clGetProgramInfo)             \
     X(clCreateSubBuffer)            \
     X(clCreateKernel)               \
+    X(clCreateKernelsInProgram)     \
+    X(clGetKernelInfo)              \
+    X(clGetKernelArgInfo)           \
+    X(clGetKernelWorkGroupInfo)     \
     X(clSetKernelArg)               \
     X(clReleaseKernel)
 

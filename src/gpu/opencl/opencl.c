@@ -3,6 +3,7 @@
 #include "gpu/fft_engine.h"
 #include "gpu/opencl/fill.h"
 #include "gpu/pace.h"
+#include "gpu/program_engine.h"
 
 /* How long the driver may take to map or back a buffer. */
 static const double chore_seconds = 120;
@@ -233,6 +234,7 @@ const lam_backend lam_backend_opencl = {
     .event_size = sizeof(struct opencl_event),
     .texture_size = sizeof(struct opencl_texture),
     .fft = &lam_fft_vkfft,
+    .programs = &lam_programs_opencl,
     .list = lam_opencl_list,
     .open = opencl_open,
     .close = opencl_close,

@@ -66,7 +66,11 @@ lam_status lam_opencl_texture_create(lam_texture *base, lam_error *err);
 void lam_opencl_texture_destroy(lam_texture *base);
 lam_status lam_opencl_texture_load(lam_queue *queue, lam_texture *to, lam_texel_source from, lam_error *err);
 
-/* ---- program.c ---- */
+/* ---- kernels.c ---- */
+
+/* Source that does not compile is LAM_ERR_BACKEND, with the compiler's first complaint. */
+lam_status lam_opencl_build(const struct opencl_device *device, const char *text, const char *options,
+                            cl_program *out, lam_error *err);
 
 lam_status lam_opencl_module_load(lam_device *device, const lam_module *source, void **module,
                                   lam_error *err);

@@ -19,12 +19,13 @@
 
 #define SETTING(field) offsetof(lam_context_settings, field)
 
+static const char *const backend_names[] = {"auto", "cuda", "opencl", "direct", "cpu", NULL};
 static const char *const gather_names[] = {"auto", "0", "1", "2", "3", NULL};
 
 const lam_option lam_context_options[] = {
     {"backend", LAM_OPTION_TEXT, SETTING(backend), "auto", .variable = "LAMELLA_BACKEND",
-     .placeholder = "NAME",
-     .help = "cuda, opencl, direct or cpu, for every step; auto takes cuda or opencl with a GPU, else cpu"},
+     .choices = backend_names, .placeholder = "NAME",
+     .help = "runs every step; auto takes cuda or opencl with a GPU, else cpu"},
     {"devices", LAM_OPTION_LIST, SETTING(devices), "0", 0, LAM_MAX_DEVICES - 1, .variable = "LAMELLA_DEVICES",
      .placeholder = "0,1|all", .help = "one worker for each entry; an index may repeat"},
     {"memory", LAM_OPTION_BYTES, SETTING(memory), "auto", 1, .variable = "LAMELLA_MEMORY",

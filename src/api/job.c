@@ -38,7 +38,7 @@ const lam_option lam_job_options[] = {
      .help = "draw three central slices, the input beside the result"},
     {"force", LAM_OPTION_FLAG, SETTING(force), .help = "replace an existing output"},
     {"resume", LAM_OPTION_FLAG, SETTING(resume), .help = "go on from where an interrupted run stopped"},
-    {"scratch", LAM_OPTION_TEXT, SETTING(scratch), .placeholder = "FOLDER",
+    {"scratch", LAM_OPTION_TEXT, SETTING(scratch), .placeholder = "DIR",
      .help = "where to keep what outgrows memory; by default, beside the output"},
     {"profile", LAM_OPTION_TEXT, SETTING(profile), .placeholder = "FILE.json",
      .help = "write a timeline in Chrome's trace format"},
@@ -225,6 +225,8 @@ lam_status lam_job_add(lam_job *job, const char *operation, lam_step **out, lam_
 {
     const lam_op_class *type;
     const lam_batch_class *batch;
+    if (out)
+        *out = NULL;
     LAM_TRY(find_operation(operation, &type, &batch, err));
     if (job->step_count > 0 && (batch || job->batch))
         return lam_fail(err, LAM_ERR_USAGE, "%s cannot be part of a chain",

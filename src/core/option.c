@@ -380,6 +380,14 @@ static bool is_unset(const lam_option *option, const void *field)
     return memcmp(field, zeros, kinds[option->kind].size) == 0;
 }
 
+/* A whole number is reported as one. */
+static json_t *choice_json(const char *choice)
+{
+    char *end;
+    const long long number = strtoll(choice, &end, 10);
+    return *end ? json_string(choice) : json_integer(number);
+}
+
 static json_t *value_json(const lam_option *option, const union value *value)
 {
     json_t *list = NULL;
@@ -392,7 +400,7 @@ static json_t *value_json(const lam_option *option, const union value *value)
     case LAM_OPTION_REAL:
         return json_real(value->real);
     case LAM_OPTION_CHOICE:
-        return json_string(option->choices[value->choice]);
+        return choice_json(option->choices[value->choice]);
     case LAM_OPTION_TEXT:
         return lam_json_text(value->text);
     case LAM_OPTION_INTEGERS:

@@ -36,7 +36,7 @@ typedef struct lam_option {
     const char *preset;         /* the default, as a user would type it; if "auto", that word means unset */
     double min, max;            /* the inclusive range of each number; a `max` of zero sets no limit */
     bool above_min;             /* `min` itself is refused */
-    const char *const *choices; /* ends with NULL */
+    const char *const *choices; /* ends with NULL; those of a text are shown, and checked by its owner */
     const char *variable;       /* the environment variable that overrides the default */
     const char *placeholder;    /* the value's name in help, such as "N" */
     const char *help;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "codec/element_math.h"
+#include "core/sized.h"
 #include "io/chunks.h"
 #include "io/sample.h"
 
@@ -26,13 +27,10 @@ void lam_array_pack(lam_array *array)
 
 lam_status lam_array_accept(const lam_array *given, const char *name, lam_array *array, lam_error *err)
 {
-    if (!given || given->struct_size < sizeof *given)
-        return lam_fail(err, LAM_ERR_USAGE, "%s: set struct_size to sizeof(lam_array)", name);
-    for (size_t i = sizeof *given; i < given->struct_size; i++)
-        if (((const char *)given)[i])
-            return lam_fail(err, LAM_ERR_USAGE, "%s: sets a field that this lamella lacks; update it", name);
-    *array = *given;
-    array->struct_size = sizeof *array;
+    if (LAM_SIZED_READ(lam_array, stream, array, given, err)) {
+        lam_error_prefix(err, "%s", name);
+        return LAM_ERR_USAGE;
+    }
     if (!array->data)
         return lam_fail(err, LAM_ERR_USAGE, "%s: data is NULL; point it at the first voxel", name);
     if (array->dtype < LAM_U8 || array->dtype > LAM_BOOL)

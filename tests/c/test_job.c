@@ -72,6 +72,42 @@ static void arrays_that_do_not_suit_are_refused(void **state)
     tear_down(&f);
 }
 
+static void a_struct_from_a_later_header_is_taken_unless_it_says_more(void **state)
+{
+    (void)state;
+    lam_error err;
+    fixture f = set_up(trial_backend("cpu"));
+    struct {
+        lam_array known;
+        int64_t unknown;
+    } later = {f.input, 1};
+    later.known.struct_size = sizeof later;
+    assert_fails(lam_job_read_array(f.job, &later.known, &err), LAM_ERR_USAGE, "use a later version");
+    later.unknown = 0;
+    assert_ok(lam_job_read_array(f.job, &later.known, &err));
+    assert_runs_right(&f);
+    later.known.struct_size = SIZE_MAX; /* never set */
+    assert_fails(lam_job_read_array(f.job, &later.known, &err), LAM_ERR_USAGE, "struct_size");
+    tear_down(&f);
+}
+
+static void a_failure_sets_to_null_what_it_was_to_create(void **state)
+{
+    (void)state;
+    lam_error err;
+    fixture f = set_up(trial_backend("cpu"));
+    lam_step *step = (lam_step *)&f;
+    assert_fails(lam_job_add(f.job, "sharpen", &step, &err), LAM_ERR_USAGE, "no operation");
+    assert_null(step);
+
+    assert_ok(lam_job_read_file(f.job, "absent.mrc", &err));
+    char *input = err.message, *output = err.message;
+    assert_int_equal(lam_describe_input(f.job, &input, NULL), LAM_ERR_IO);
+    assert_int_equal(lam_describe_output(f.job, &output, NULL), LAM_ERR_IO);
+    assert_true(!input && !output);
+    tear_down(&f);
+}
+
 typedef struct watcher {
     lam_job *job;
     double last, cancels_at;
@@ -266,6 +302,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(arrays_that_do_not_suit_are_refused),
+        cmocka_unit_test(a_struct_from_a_later_header_is_taken_unless_it_says_more),
+        cmocka_unit_test(a_failure_sets_to_null_what_it_was_to_create),
         cmocka_unit_test(a_cancelled_job_runs_again),
         cmocka_unit_test(a_second_run_opens_and_allocates_nothing),
         cmocka_unit_test(a_lowered_budget_gives_memory_back),

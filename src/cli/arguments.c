@@ -7,16 +7,21 @@ struct parser {
     request *request;
     const catalog *known;
     char **next; /* the arguments not yet read; NULL ends them */
-    bool awaits_command, is_past_options;
     lam_error *err;
 };
 
 /* Only the first fault is kept: the later ones tend to follow from it. */
 #define refuse(p, ...) ((p)->err->status ? (void)0 : (void)fail((p)->err, LAM_ERR_USAGE, __VA_ARGS__))
 
-static const json_t *current_command(const struct parser *p)
+const json_t *current_command(const request *r)
 {
-    return p->awaits_command ? NULL : p->request->steps[p->request->step_count - 1];
+    return r->awaits_command ? NULL : r->steps[r->step_count - 1];
+}
+
+bool takes_file(const request *r)
+{
+    return r->step_count == 1 && (action_of(r->steps[0]) == ACTION_BATCH ||
+                                  r->file_count < json_array_size(json_object_get(r->steps[0], "files")));
 }
 
 static const json_t *options_of(const json_t *command)
@@ -53,18 +58,16 @@ static void read_command(struct parser *p, const char *word)
     if (r->wants_help && !r->help_topic)
         r->help_topic = command;
     r->steps[r->step_count++] = command;
-    p->awaits_command = false;
+    r->awaits_command = false;
 }
 
 static void read_file(struct parser *p, const char *word)
 {
     request *r = p->request;
-    const json_t *first = r->steps[0];
-    const char *name = text_at(first, "name");
+    const char *name = text_at(r->steps[0], "name");
     if (r->step_count > 1)
         refuse(p, "\"%.200s\" is out of place: only the first step of a chain names files", word);
-    else if (action_of(first) != ACTION_BATCH &&
-             r->file_count == json_array_size(json_object_get(first, "files")))
+    else if (!takes_file(r))
         refuse(p, "\"%.200s\" is one argument too many for %s; see `lamella %s --help`", word, name, name);
     else if (!word[0])
         refuse(p, "a file name is empty");
@@ -74,13 +77,13 @@ static void read_file(struct parser *p, const char *word)
 
 static void refuse_option(struct parser *p, const char *typed, const char *name)
 {
-    const json_t *command = current_command(p);
+    const json_t *command = current_command(p->request);
     const json_t *home = NULL;
     for (size_t i = 0; i < json_array_size(p->known->commands); i++)
         if (find_named(options_of(json_array_get(p->known->commands, i)), name))
             home = home ? home : json_array_get(p->known->commands, i);
-    const json_t *const lists[] = {options_of(command), p->known->context_options, p->known->job_options,
-                                   p->known->own_options};
+    const json_t *const lists[] = {options_of(command), p->known->common[GROUP_CONTEXT],
+                                   p->known->common[GROUP_JOB], p->known->common[GROUP_OWN]};
     const char *nearest = nearest_name(lists, 4, name);
     const char *owner = text_at(command, "name");
 
@@ -101,15 +104,15 @@ static void set_own_flag(struct parser *p, const char *name)
     r->wants_version |= strcmp(name, "version") == 0;
     if (strcmp(name, "help") == 0) {
         r->wants_help = true;
-        r->help_topic = current_command(p);
+        r->help_topic = current_command(r);
     }
 }
 
 /* A step's own option hides a common one of the same name. */
 static const json_t *find_option(const struct parser *p, const char *name, int *owner)
 {
-    const json_t *const lists[] = {options_of(current_command(p)), p->known->context_options,
-                                   p->known->job_options};
+    const json_t *const lists[] = {options_of(current_command(p->request)), p->known->common[GROUP_CONTEXT],
+                                   p->known->common[GROUP_JOB]};
     const int owners[] = {p->request->step_count - 1, OWNER_CONTEXT, OWNER_JOB};
     for (int i = 0; i < 3; i++) {
         *owner = owners[i];
@@ -126,7 +129,7 @@ static void read_option(struct parser *p, const char *word)
     snprintf(name, sizeof name, "%.*s", (int)strcspn(start, "="), start);
     const bool is_long = start == word + 2;
 
-    if (is_long && find_named(p->known->own_options, name)) {
+    if (is_long && find_named(p->known->common[GROUP_OWN], name)) {
         if (equals)
             refuse(p, "--%s takes no value", name);
         set_own_flag(p, name);
@@ -142,6 +145,7 @@ static void read_option(struct parser *p, const char *word)
     /* "-1" is a value; "--json" is the next option, unless it comes after '='. */
     const char *value = equals ? equals + 1 : NULL;
     if (!value && !is_flag(option)) {
+        p->request->awaits_value = *p->next ? NULL : option;
         if (*p->next && strncmp(*p->next, "--", 2) != 0)
             value = *p->next++;
         else
@@ -152,18 +156,19 @@ static void read_option(struct parser *p, const char *word)
 
 static void read_word(struct parser *p, const char *word)
 {
-    const bool is_special = !p->is_past_options;
+    request *r = p->request;
+    const bool is_special = !r->is_past_options;
     if (is_special && strcmp(word, "--") == 0) {
-        p->is_past_options = true;
+        r->is_past_options = true;
     } else if (is_special && (strcmp(word, "-h") == 0 || strcmp(word, "-q") == 0)) {
         set_own_flag(p, word[1] == 'h' ? "help" : "quiet");
     } else if (is_special && word[0] == '-') {
         read_option(p, word);
     } else if (is_special && strcmp(word, "+") == 0) {
-        if (p->awaits_command)
+        if (r->awaits_command)
             refuse(p, "a command must come before each +");
-        p->awaits_command = true;
-    } else if (p->awaits_command) {
+        r->awaits_command = true;
+    } else if (r->awaits_command) {
         read_command(p, word);
     } else {
         read_file(p, word);
@@ -173,7 +178,7 @@ static void read_word(struct parser *p, const char *word)
 static void finish(struct parser *p)
 {
     request *r = p->request;
-    if (p->awaits_command) {
+    if (r->awaits_command) {
         refuse(p, "%s; `lamella --help` lists them",
                r->step_count ? "a command must follow each +" : "name a command");
         return;
@@ -181,8 +186,8 @@ static void finish(struct parser *p)
     const json_t *first = r->steps[0], *files = json_object_get(first, "files");
     const char *name = text_at(first, "name");
     if (r->file_count < json_array_size(files)) {
-        refuse(p, "%s needs the argument %s; see `lamella %s --help`", name,
-               json_string_value(json_array_get(files, r->file_count)), name);
+        refuse(p, "%s needs the argument %s; see `lamella %s --help`", name, text_in(files, r->file_count),
+               name);
         return;
     }
     if (json_is_true(json_object_get(first, "has_input")) && action_of(first) != ACTION_BATCH)
@@ -197,12 +202,13 @@ lam_status request_parse(request *out, const catalog *known, int argc, char **ar
         .steps = calloc(argc + 1, sizeof(const json_t *)),
         .settings = calloc(argc + 1, sizeof(setting)),
         .files = calloc(argc + 1, sizeof(const char *)),
+        .awaits_command = true,
     };
     if (!out->steps || !out->settings || !out->files)
         return fail(err, LAM_ERR_MEMORY, "out of host memory");
 
     err->status = LAM_OK;
-    struct parser p = {out, known, argv + (argc > 0), .awaits_command = true, .err = err};
+    struct parser p = {out, known, argv + (argc > 0), err};
     while (*p.next)
         read_word(&p, *p.next++);
 

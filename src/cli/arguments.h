@@ -27,11 +27,21 @@ typedef struct request {
 
     bool is_dry_run, as_json, is_quiet, wants_help, wants_version;
     const json_t *help_topic; /* a command, or NULL for the overview */
+
+    /* What the next word would be. */
+    bool awaits_command, is_past_options;
+    const json_t *awaits_value; /* an option, or NULL */
 } request;
 
 /* Reports the first fault but reads on, so that --json and --help count wherever they stand. Release the
  * request even if this fails. */
 lam_status request_parse(request *out, const catalog *known, int argc, char **argv, lam_error *err);
 void request_release(request *asked);
+
+/* The one to which a next option would belong, or NULL. */
+const json_t *current_command(const request *asked);
+
+/* Whether there is room for another file name. */
+bool takes_file(const request *asked);
 
 #endif

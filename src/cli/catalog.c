@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+const char *const group_headings[] = {"Input and output", "Devices and budgets", "Reporting"};
+
 static const struct {
     action action;
     const char *name, *files[2], *summary, *help;
@@ -66,7 +68,7 @@ static int add_own_entries(catalog *known)
     for (size_t i = 0; i < sizeof own_flags / sizeof own_flags[0]; i++) {
         json_t *flag =
             json_pack("{ss ss ss}", "name", own_flags[i].name, "kind", "flag", "help", own_flags[i].help);
-        failures -= json_array_append_new(known->own_options, flag);
+        failures -= json_array_append_new(known->common[GROUP_OWN], flag);
     }
     return failures;
 }
@@ -81,9 +83,9 @@ lam_status catalog_load(catalog *known, lam_error *err)
     json_t *root = json_loads(text, 0, NULL);
     free(text);
     known->commands = json_incref(json_object_get(root, "operations"));
-    known->context_options = json_incref(json_object_get(root, "context"));
-    known->job_options = json_incref(json_object_get(root, "job"));
-    known->own_options = json_array();
+    known->common[GROUP_CONTEXT] = json_incref(json_object_get(root, "context"));
+    known->common[GROUP_JOB] = json_incref(json_object_get(root, "job"));
+    known->common[GROUP_OWN] = json_array();
     json_decref(root);
     return add_own_entries(known) ? fail(err, LAM_ERR_MEMORY, "out of host memory") : LAM_OK;
 }
@@ -91,9 +93,8 @@ lam_status catalog_load(catalog *known, lam_error *err)
 void catalog_release(catalog *known)
 {
     json_decref(known->commands);
-    json_decref(known->context_options);
-    json_decref(known->job_options);
-    json_decref(known->own_options);
+    for (int group = 0; group < GROUP_COUNT; group++)
+        json_decref(known->common[group]);
 }
 
 action action_of(const json_t *command)
@@ -109,6 +110,27 @@ bool is_step(const json_t *command)
 bool is_flag(const json_t *option)
 {
     return strcmp(text_at(option, "kind"), "flag") == 0;
+}
+
+static bool is_listed(const json_t *names, const char *name)
+{
+    for (size_t i = 0; i < json_array_size(names); i++)
+        if (strcmp(text_in(names, i), name) == 0)
+            return true;
+    return false;
+}
+
+bool applies_to(const json_t *option, int group, const json_t *command)
+{
+    const char *name = text_at(option, "name");
+    if (!command || is_step(command))
+        return true;
+    if (action_of(command) == ACTION_BATCH)
+        return group != GROUP_JOB || is_listed(json_object_get(command, "job_options"), name);
+    const bool describes_input =
+        !strncmp(name, "raw-", 4) || !strcmp(name, "byte-sign") || !strcmp(name, "voxel-angstrom");
+    return !strcmp(name, "json") || !strcmp(name, "help") ||
+           (action_of(command) == ACTION_INFO && describes_input);
 }
 
 const json_t *find_named(const json_t *list, const char *name)

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "arguments.h"
+#include "complete.h"
 #include "help.h"
 #include "progress.h"
 #include "show.h"
@@ -162,6 +163,9 @@ static void occupy_standard_streams(void)
 
 int main(int argc, char **argv)
 {
+    if (argc > 1 && strcmp(argv[1], "--complete") == 0)
+        return complete(argc - 1, argv + 1);
+
     occupy_standard_streams();
     signals_ignore_write_faults();
     setvbuf(stderr, NULL, _IOLBF, 0); /* whole lines, where several runs share a log */

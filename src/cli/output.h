@@ -28,4 +28,7 @@ void put_error(const lam_error *err, bool as_json);
 const char *text_at(const json_t *object, const char *key);
 double number_at(const json_t *object, const char *key);
 
+/* Likewise, a list's. */
+const char *text_in(const json_t *list, size_t index);
+
 #endif

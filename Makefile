@@ -1,21 +1,26 @@
-# make          builds build/lamella, and installs nothing
-# make demo     denoises a noisy phantom
-# make test     runs the tests
-# make lint     checks the source
-# make bench    measures speed
-# The last four first install what is missing, on Debian or Ubuntu, and say so.
+# make            builds build/lamella, and installs nothing
+# make install    installs under PREFIX, by default /usr/local; DESTDIR stages that elsewhere
+# make reference  rewrites docs/reference.md from the option tables
+# make freeze     adds what is new in the public interface to tests/public.txt
+# make demo       denoises a noisy phantom
+# make test       runs the tests
+# make lint       checks the source
+# make bench      measures speed
+# The last five first install what is missing, on Debian or Ubuntu, and say so.
 #
 # LAMELLA_NVCC names nvcc, or is OFF to build without it. LAMELLA_NVCC_ARGS replaces nvcc's options, as in
 # `make LAMELLA_NVCC_ARGS=-arch=sm_90`. CMAKE_ARGS goes to CMake, and BUILD names the build folder.
 
 BUILD ?= build
 JOBS ?= $(shell nproc)
-export LAMELLA_NVCC LAMELLA_NVCC_ARGS
+export LAMELLA_NVCC LAMELLA_NVCC_ARGS DESTDIR
 
 build = cmake --build $(BUILD) --parallel $(JOBS)
+python = LAMELLA_BINARY="$(abspath $(BUILD))/lamella" scripts/python
 generator = $(if $(wildcard $(BUILD)/CMakeCache.txt),,$(if $(shell command -v ninja),-G Ninja))
 
-.PHONY: all configure demo test test-c test-python lint bench clean setup-demo setup-test setup-lint setup-bench
+.PHONY: all configure install reference freeze demo test test-c test-python lint bench clean
+.PHONY: setup-demo setup-test setup-lint setup-bench
 .NOTPARALLEL:
 
 all: configure
@@ -25,6 +30,21 @@ configure:
 	@scripts/setup --check build
 	@cmake -S . -B $(BUILD) $(generator) --log-level=NOTICE -DLAMELLA_NVCC="$$LAMELLA_NVCC" \
 		-DLAMELLA_NVCC_ARGS="$$LAMELLA_NVCC_ARGS" $(CMAKE_ARGS)
+
+# A build stays as it was configured unless told otherwise: under sudo, its nvcc may not be on the PATH.
+as_before = $(if $(LAMELLA_NVCC)$(LAMELLA_NVCC_ARGS)$(CMAKE_ARGS),,$(wildcard $(BUILD)/cmake_install.cmake))
+
+install: $(if $(as_before),,configure)
+	@$(build) --target installables
+	@rm -f $(BUILD)/install_manifest.txt # it may be root's
+	@cmake --install $(BUILD) $(if $(PREFIX),--prefix "$(PREFIX:~/%=$(HOME)/%)")
+
+reference: $(if $(as_before),,configure)
+	@$(build) --target reference
+
+freeze: setup-test $(if $(as_before),,configure)
+	@$(build)
+	@$(python) tests/python/public.py $(FREEZE_ARGS)
 
 setup-demo setup-test setup-lint setup-bench:
 	@scripts/setup build $(@:setup-%=%)
@@ -40,7 +60,7 @@ test-c: setup-test all
 
 test-python: setup-test all
 	@$(build) --target locales
-	LAMELLA_BINARY="$(abspath $(BUILD))/lamella" scripts/python -m pytest -n $(JOBS) $(PYTEST_ARGS)
+	$(python) -m pytest -n $(JOBS) $(PYTEST_ARGS)
 
 lint: setup-lint configure
 	@scripts/lint $(BUILD)

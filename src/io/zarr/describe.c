@@ -85,8 +85,8 @@ static json_t *array_v3(const lam_zarr_output *self, int level)
 {
     const lam_sample sample = lam_sample_of(self->output.sink.volume.dtype);
     char type[16];
-    lam_format(type, sizeof type, "%s%d", sample.kind == 'f' ? "float" : &"uint"[sample.kind == 'i'],
-               sample.bits);
+    const char *kind = sample.kind == 'f' ? "float" : sample.kind == 'i' ? "int" : "uint";
+    lam_format(type, sizeof type, "%s%d", kind, sample.bits);
     int64_t shape[3];
     lam_zarr_file_shape(self, level, shape);
     return json_pack("{si ss so ss so so si so s[sss]}", "zarr_format", 3, "node_type", "array", "shape",

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+from pathlib import Path
 
 import mrcfile
 import numpy as np
@@ -187,6 +188,20 @@ def test_a_back_end_that_cannot_start_never_falls_back(lamella, tmp_path):
         assert reasons[name] in lamella.fails(*DENOISE, env=no_gpus | {"LAMELLA_BACKEND": name})
     assert_nothing_written()
     assert lamella.json(*DENOISE, env=no_gpus | {"LAMELLA_BACKEND": ""})["backend"] == "cpu"
+
+
+def test_nvidias_opencl_needs_no_loader(lamella, tmp_path, monkeypatch):
+    """PoCL stands in for the driver, and an empty file hides the loader."""
+    pocl = next(Path("/usr/lib").glob("*/libpocl.so.2"), None) or pytest.skip("needs PoCL")
+    monkeypatch.delenv("OCL_ICD_VENDORS", raising=False)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path), prepend=":")
+    (tmp_path / "libOpenCL.so.1").touch()
+    (tmp_path / "libnvidia-opencl.so.1").touch()
+    assert "no OpenCL loader" in lamella.fails(*DENOISE, "--backend", "opencl")
+    subprocess.run(["cc", "-shared", "-o", "libnvidia-opencl.so.1", "-Wl,--no-as-needed", pocl], check=True)
+    for backend in "opencl", "cpu":
+        lamella("bin", "in.mrc", f"{backend}.npy", "--factor", 2, "--backend", backend)
+    assert Path("opencl.npy").read_bytes() == Path("cpu.npy").read_bytes()
 
 
 def test_devices_become_workers(lamella):

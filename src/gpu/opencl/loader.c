@@ -1,8 +1,12 @@
 #include "gpu/opencl/loader.h"
 
+#include <CL/cl_icd.h>
 #include <dlfcn.h>
 #include <pthread.h>
+#include <stdbool.h>
+#include <stdlib.h>
 
+#include "core/box.h"
 #include "core/library.h"
 
 struct lam_opencl_loader lam_opencl;
@@ -17,7 +21,7 @@ const char *__lsan_default_suppressions(void)
 }
 #endif
 
-static void load(void)
+static void bind_loader(void)
 {
 #define SYMBOL(name) {#name, &lam_opencl.name},
     static const lam_symbol symbols[] = {LAM_OPENCL_CALLS(SYMBOL)};
@@ -33,6 +37,46 @@ static void load(void)
     if (missing)
         lam_error_set(&load_error, LAM_ERR_BACKEND, "the OpenCL loader is too old to have %s; update it",
                       missing);
+}
+
+/* What a loader would do, for one driver: its platform starts with the table of its functions. */
+static bool bind_driver(const char *name)
+{
+    void *library = dlopen(name, RTLD_LAZY | RTLD_LOCAL);
+    __typeof__(clGetPlatformIDs) *(*find)(const char *);
+    if (!library || lam_library_bind(library, &(lam_symbol){"clGetExtensionFunctionAddress", &find}, 1))
+        return false;
+    __typeof__(clGetPlatformIDs) *list_platforms = find("clIcdGetPlatformIDsKHR");
+    cl_platform_id platform = NULL;
+    if (!list_platforms || list_platforms(1, &platform, &(cl_uint){0}) != CL_SUCCESS || !platform)
+        return false;
+
+    const cl_icd_dispatch *table = *(const cl_icd_dispatch *const *)platform;
+#define TAKE(name) lam_opencl.name = table->name;
+    LAM_OPENCL_CALLS(TAKE)
+    lam_opencl.clGetPlatformIDs = list_platforms;
+    return true;
+}
+
+static bool lists_a_gpu(void)
+{
+    cl_platform_id platforms[16];
+    cl_uint count = 0, gpus = 0;
+    if (load_error.status || lam_opencl.clGetPlatformIDs(LAM_COUNT(platforms), platforms, &count))
+        return false;
+    for (int i = 0; i < lam_min(count, LAM_COUNT(platforms)); i++)
+        if (!lam_opencl.clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_GPU, 0, NULL, &gpus) && gpus)
+            return true;
+    return false;
+}
+
+/* Containers get NVIDIA's driver, but often neither a loader nor the file that registers the driver with one.
+ * A user who has chosen the loader's drivers is left with that choice. */
+static void load(void)
+{
+    bind_loader();
+    if (!getenv("OCL_ICD_VENDORS") && !lists_a_gpu() && bind_driver("libnvidia-opencl.so.1"))
+        load_error.status = LAM_OK;
 }
 
 lam_status lam_opencl_load(lam_error *err)

@@ -6,7 +6,8 @@
 # make test       runs the tests
 # make lint       checks the source
 # make bench      measures speed
-# The last five first install what is missing, on Debian or Ubuntu, and say so.
+# make wheel      puts the Python package into build/dist
+# The last six first install what is missing, on Debian or Ubuntu, and say so.
 #
 # LAMELLA_NVCC names nvcc, or is OFF to build without it. LAMELLA_NVCC_ARGS replaces nvcc's options, as in
 # `make LAMELLA_NVCC_ARGS=-arch=sm_90`. CMAKE_ARGS goes to CMake, and BUILD names the build folder.
@@ -19,8 +20,8 @@ build = cmake --build $(BUILD) --parallel $(JOBS)
 python = LAMELLA_BINARY="$(abspath $(BUILD))/lamella" scripts/python
 generator = $(if $(wildcard $(BUILD)/CMakeCache.txt),,$(if $(shell command -v ninja),-G Ninja))
 
-.PHONY: all configure install reference freeze demo test test-c test-python lint bench clean
-.PHONY: setup-demo setup-test setup-lint setup-bench
+.PHONY: all configure install reference freeze demo test test-c test-python test-pip lint bench wheel clean
+.PHONY: setup-demo setup-test setup-lint setup-bench setup-wheel
 .NOTPARALLEL:
 
 all: configure
@@ -46,7 +47,7 @@ freeze: setup-test $(if $(as_before),,configure)
 	@$(build)
 	@$(python) tests/python/public.py $(FREEZE_ARGS)
 
-setup-demo setup-test setup-lint setup-bench:
+setup-demo setup-test setup-lint setup-bench setup-wheel:
 	@scripts/setup build $(@:setup-%=%)
 
 demo: setup-demo all
@@ -68,6 +69,14 @@ lint: setup-lint configure
 bench: setup-bench all
 	@$(build) --target bench_programs
 	scripts/python bench/run.py --build $(BUILD) $(BENCH_ARGS)
+
+wheel: setup-wheel all
+	@scripts/wheel $(BUILD)
+
+# What is tried is the route, so the build from source is the quickest there is.
+test-pip: setup-wheel all
+	wheel=$$(scripts/wheel $(BUILD)) && scripts/check-pip "$$wheel"
+	LAMELLA_NVCC=OFF CMAKE_ARGS=-DLAMELLA_RELEASE_FLAGS=-O0 scripts/check-pip git
 
 clean:
 	rm -rf $(BUILD)

@@ -26,9 +26,12 @@ static void load(void)
 {
     static const lam_symbol symbols[] = {LAM_HDF5_FUNCTIONS(FUNCTION) LAM_HDF5_CONSTANTS(CONSTANT)};
 
-    void *library = dlopen(LAM_HDF5_FOLDER "/" LAM_HDF5_SONAME, RTLD_LAZY | RTLD_LOCAL);
-    if (!library)
-        library = dlopen(LAM_HDF5_SONAME, RTLD_LAZY | RTLD_LOCAL);
+    /* The first is the Python package's, and leads to the copy in a wheel. */
+    static const char *const places[] = {"liblamella-hdf5.so", LAM_HDF5_FOLDER "/" LAM_HDF5_SONAME,
+                                         LAM_HDF5_SONAME};
+    void *library = NULL;
+    for (size_t i = 0; !library && i < LAM_COUNT(places); i++)
+        library = dlopen(places[i], RTLD_LAZY | RTLD_LOCAL);
     if (!library || lam_library_bind(library, symbols, LAM_COUNT(symbols)))
         lam_format(load_failure, sizeof load_failure, "%s", dlerror());
     else if (lam_h5.open() < 0)

@@ -30,7 +30,7 @@ add_custom_command(OUTPUT ${stem}.c
 
 add_library(over_nvsim OBJECT EXCLUDE_FROM_ALL tests/c/nvsim/stand_ins.c ${stem}.c)
 target_link_libraries(over_nvsim PUBLIC test_support nvsim)
-target_compile_definitions(over_nvsim PUBLIC NVSIM_PROBE_FATBIN="${stem}.fatbin")
+target_compile_definitions(over_nvsim PUBLIC NVSIM_FATBINS="${stem}.fatbin,${PROJECT_BINARY_DIR}/kernels/move.fatbin")
 
 function(lamella_add_direct_test name source)
     add_executable(${name} EXCLUDE_FROM_ALL ${source})

@@ -63,6 +63,19 @@ static void copies_touch_their_bytes_alone(void **state)
     }
 }
 
+static void aligned_copies_on_the_device_are_whole(void **state)
+{
+    test_rig *rig = *state;
+    lam_error err;
+    const int64_t words = (1 << 18) + 100, bytes = 4 * words - 64;
+    const uint32_t *old, *sent;
+    const lam_span to = rig_random_words(rig, words, &old), from = rig_random_words(rig, words, &sent);
+    assert_ok(lam_queue_copy(rig->queue, lam_span_part(to, 16, bytes), lam_span_part(from, 32, bytes), &err));
+    const uint32_t *got = rig_download(rig, to);
+    for (int64_t i = 0; i < words; i++)
+        assert_int_equal(got[i], i >= 4 && i < 4 + bytes / 4 ? sent[i + 4] : old[i]);
+}
+
 static void fills_touch_their_words_alone(void **state)
 {
     test_rig *rig = *state;
@@ -479,6 +492,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(describes_itself),
         cmocka_unit_test(copies_touch_their_bytes_alone),
+        cmocka_unit_test(aligned_copies_on_the_device_are_whole),
         cmocka_unit_test(fills_touch_their_words_alone),
         cmocka_unit_test(offsets_pass_four_gibibytes),
         cmocka_unit_test(too_much_memory_is_an_error_that_passes),

@@ -97,7 +97,8 @@ static void lists_the_functions(void **state)
     assert_function(mirror, "mirror", 3, (size_t[]){8, 8, 4});
     const lam_device_info *info = lam_device_describe(desk.runtime->device);
     assert_in_range(mirror->max_threads, 256, info->max_threads);
-    assert_in_range(mirror->max_shared_bytes, info->shared_bytes - 2048, info->shared_bytes - 1024);
+    const int64_t fixed_bytes = info->is_gpu ? 1024 : 0; /* which later versions of PoCL keep elsewhere */
+    assert_in_range(mirror->max_shared_bytes, info->shared_bytes - 2048, info->shared_bytes - fixed_bytes);
     assert_null(lam_runtime_module_function(desk.module, 3));
     assert_null(lam_runtime_module_function(desk.module, -1));
     lam_runtime_close(desk.runtime);
@@ -285,8 +286,8 @@ static void opencl_finds_the_size_of_any_value(void **state)
                   "__kernel __attribute__((reqd_work_group_size(2, 1, 1)))\n"
                   "void a(__local int *s, uchar u, odd o, float3 v, __global int *out)\n"
                   "{ s[get_local_id(0)] = u + o.i[3]; out[get_local_id(0)] = s[get_local_id(0)] + v.z; }\n"
-                  "__kernel void b(__local int *s, __local int *t) {}\n"
-                  "__kernel void c(__read_only image2d_t image) {}",
+                  "__kernel void b(__local int *s, __local int *t, __global int *out) { *out = *s + *t; }\n"
+                  "__kernel void c(__read_only image2d_t image, __global int *out) { *out = 1; }",
                   &module, &err));
     assert_function(lam_runtime_module_function(module, 0), "a", 4, (size_t[]){1, 20, 16, 8});
     assert_non_null(strstr(lam_runtime_module_function(module, 1)->obstacle, "more than one __local"));

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import BINARY, environment
+from conftest import BINARY, environment, unavailable_backends
 from volumes import random_volume
 
 SIMULATOR = BINARY.parent / "tests/libnvsim.so"
@@ -16,6 +16,12 @@ DIRECT = ["--backend", "direct"]
 EXAMPLE = Path(__file__).parents[2] / "examples/launch.cu"
 
 pytestmark = pytest.mark.skipif(not SIMULATOR.exists(), reason="needs nvcc, and `make test-c` first")
+
+
+@pytest.fixture
+def without_cuda():
+    if "cuda" not in unavailable_backends():
+        pytest.skip("NVIDIA's own library would call the simulator")
 
 
 @pytest.fixture(autouse=True)
@@ -37,14 +43,14 @@ def test_the_simulator_accepts_real_jobs(lamella, command):
     assert "nvsim: launch " in result.stderr and "on direct (Simulated H100" in result.stderr
 
 
-def test_auto_never_takes_it(lamella):
+def test_auto_never_takes_it(lamella, without_cuda):
     listing = lamella.json("devices", env=SIMULATED)
     assert "direct" in {device["backend"] for device in listing["devices"]}
     run = lamella("denoise", "in.npy", "out.mrc", "--json", env=SIMULATED | {"NVSIM_TRACE": "1"})
     assert '"direct"' not in run.stdout and "nvsim: launch" not in run.stderr
 
 
-def test_an_untested_generation_is_marked_and_needs_consent(lamella):
+def test_an_untested_generation_is_marked_and_needs_consent(lamella, without_cuda):
     def line(env):
         return next(line for line in lamella("devices", env=env).stdout.splitlines() if "Simulated" in line)
 

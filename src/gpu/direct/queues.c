@@ -4,6 +4,8 @@
 #include "gpu/direct/direct.h"
 
 #define PIECE_BYTES (INT64_C(1) << 30) /* a length has 32 bits */
+#define MOVE_BYTES 4096                /* by a block of move.kernel */
+#define LEAST_MOVE_BYTES (1 << 19)
 
 static lam_channels *channels_of(lam_device *device)
 {
@@ -80,12 +82,29 @@ lam_status lam_direct_await(lam_queue *base, lam_event *awaited, lam_error *err)
     return LAM_OK;
 }
 
+/* Has a kernel copy the whole blocks of a long span, if the build holds one for this chip. */
+static lam_status move(lam_queue *queue, lam_span to, lam_span from, int64_t *moved, lam_error *err)
+{
+    extern const lam_module lam_module_move;
+    static const lam_kernel vectors = {"lam_move_vectors", &lam_module_move, 256},
+                            bytes = {"lam_move_bytes", &lam_module_move, 256};
+    const lam_launch launch = {(to.offset | from.offset) % 16 ? &bytes : &vectors, to.bytes / MOVE_BYTES,
+                               .args = {{to, LAM_WRITE}, {from, LAM_READ}}};
+    if (to.bytes < LEAST_MOVE_BYTES || lam_kernel_load(queue->device, launch.kernel, NULL))
+        return LAM_OK;
+    *moved = launch.blocks * MOVE_BYTES;
+    return lam_launch_bare(queue, &launch, err);
+}
+
 lam_status lam_direct_copy(lam_queue *queue, lam_span to, lam_span from, lam_error *err)
 {
     const lam_channel_id wanted = from.buffer->host ? LAM_CHANNEL_UPLOAD
                                   : to.buffer->host ? LAM_CHANNEL_DOWNLOAD
                                                     : LAM_CHANNEL_COMPUTE;
-    for (int64_t at = 0; at < to.bytes; at += PIECE_BYTES) {
+    int64_t at = 0;
+    if (wanted == LAM_CHANNEL_COMPUTE)
+        LAM_TRY(move(queue, to, from, &at, err));
+    for (; at < to.bytes; at += PIECE_BYTES) {
         lam_submission submission;
         LAM_TRY(lam_direct_begin(queue, wanted, &submission, err));
         lam_commands_copy(&submission.commands, lam_direct_address(to) + at, lam_direct_address(from) + at,

@@ -34,6 +34,9 @@ def direct(b: Bench) -> None:
     kernel = agreeing("kernel", b.size[2], *DENOISE)
     row("denoising kernel", "G", lambda at: voxels(b.size) * ITERATIONS / kernel[at] / 1e9)
     row("denoising, array to array", "s", agreeing("arrays", "auto", *DENOISE).__getitem__)
+    for words in ("bin", "factor=2"), ("mask", f"radius={0.4 * b.size[0]:.0f}", "soft=10"):
+        times = {at: 1e3 * seconds for at, seconds in agreeing("kernel", b.size[2], *words).items()}
+        row(f"{words[0]} kernel", "ms", times.__getitem__)
     ceilings = {backend: b.program("device_ceilings", backend)[0] for backend in PAIR}
     row("the bus, each way at once", "GB/s", lambda at: ceilings[at]["bus"] / 1e9)
     row("a copy on the device", "GB/s", lambda at: ceilings[at]["device_copy"] / 1e9)

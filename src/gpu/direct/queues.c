@@ -4,7 +4,7 @@
 #include "gpu/direct/direct.h"
 
 #define PIECE_BYTES (INT64_C(1) << 30) /* a length has 32 bits */
-#define MOVE_BYTES 4096                /* by a block of move.kernel */
+#define MOVE_BYTES 16384               /* by a block of move.kernel */
 #define LEAST_MOVE_BYTES (1 << 19)
 
 static lam_channels *channels_of(lam_device *device)

@@ -58,15 +58,16 @@ static size_t builtin_bytes(const char *type)
 }
 
 /* OpenCL names a parameter's type but does not give its size, and not every driver checks the size of an
- * argument. So the source is compiled once more, with a kernel that has the size as its block's width. */
+ * argument. So the source is compiled once more, with a kernel that has the size as its block's width.
+ * NVIDIA's compiler fails on such a kernel if it has no parameter. */
 static lam_status compiled_bytes(const lam_program *program, const char *source, const char *type,
                                  size_t *bytes, lam_error *err)
 {
     char *longer;
-    if (asprintf(
-            &longer,
-            "%s\n\n__kernel __attribute__((reqd_work_group_size(sizeof(%s), 1, 1))) void lam_sized() {}\n",
-            source, type) < 0)
+    if (asprintf(&longer,
+                 "%s\n\n__kernel __attribute__((reqd_work_group_size(sizeof(%s), 1, 1)))\n"
+                 "void lam_sized(__global int *out) { *out = 0; }\n",
+                 source, type) < 0)
         return lam_fail_memory(err, "a module");
     cl_program handle;
     lam_status status = build(program, longer, &handle, err);

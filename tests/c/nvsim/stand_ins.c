@@ -15,7 +15,7 @@ static void *span_of(const struct nvsim_launch *launch, int index)
 static void run_probe(const struct nvsim_launch *launch)
 {
     if (strncmp(launch->name, "lam_move_", strlen("lam_move_")) == 0)
-        memcpy(span_of(launch, 0), span_of(launch, 1), (size_t)launch->grid[0] * 4096);
+        memcpy(span_of(launch, 0), span_of(launch, 1), (size_t)launch->grid[0] * 16384);
 
     const lam_kernel *const *kernel = (const lam_kernel *[]){
         &probe_mix, &probe_echo, &probe_arithmetic, &probe_mirror, &probe_large_mirror, &probe_tally, NULL};

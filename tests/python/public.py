@@ -12,6 +12,7 @@ from pathlib import Path
 import public_c
 import public_command
 import public_json
+import public_python
 
 RECORD = Path(__file__).parents[1] / "public.txt"
 HEADING = "# What every version with this major number keeps. `make freeze` writes it; see docs/c-api.md.\n"
@@ -22,6 +23,7 @@ PARTS = {
     "c": public_c.facts,
     "command": public_command.facts,
     "json": public_json.facts,
+    "python": public_python.facts,
 }
 
 

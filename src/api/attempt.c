@@ -11,6 +11,7 @@
 #include "core/host.h"
 #include "core/json.h"
 #include "io/path.h"
+#include "io/scratch.h"
 #include "io/side_file.h"
 
 static void post_notice(void *user, const char *text)
@@ -33,14 +34,12 @@ static void post_notice(void *user, const char *text)
 static lam_status choose_scratch_dir(lam_attempt *a, lam_error *err)
 {
     const lam_job *job = a->job;
-    const char *temporary = getenv("TMPDIR");
     lam_path output;
     if (job->output.path)
         LAM_TRY(lam_path_split(job->output.path, &output, err));
-    a->scratch_dir = strdup(job->settings.scratch     ? job->settings.scratch
-                            : job->output.path        ? dirname(output.file)
-                            : temporary && *temporary ? temporary
-                                                      : "/var/tmp");
+    a->scratch_dir = strdup(job->settings.scratch ? job->settings.scratch
+                            : job->output.path    ? dirname(output.file)
+                                                  : lam_scratch_default());
     a->run.scratch_dir = a->scratch_dir;
     return a->scratch_dir ? LAM_OK : lam_fail_memory(err, "a file name");
 }

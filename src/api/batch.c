@@ -18,19 +18,8 @@ static bool takes(const lam_batch_class *type, const char *option)
 /* An option that would be ignored is refused, unless it only repeats its default. */
 static lam_status check_options(const lam_job *job, lam_error *err)
 {
-    lam_job_settings presets = {0};
-    lam_options_init(lam_job_options, &presets);
     for (const lam_option *option = lam_job_options; option->name; option++) {
-        const lam_option alone[] = {*option, {0}};
-        json_t *given = json_object(), *preset = json_object();
-        const bool is_known =
-            lam_options_report(alone, &job->settings, given) && lam_options_report(alone, &presets, preset);
-        const bool differs = !json_equal(given, preset);
-        json_decref(given);
-        json_decref(preset);
-        if (!is_known)
-            return lam_fail_memory(err, "the options");
-        if (differs && !takes(job->batch, option->name))
+        if (lam_option_is_changed(option, &job->settings) && !takes(job->batch, option->name))
             return lam_fail(err, LAM_ERR_USAGE, "--%s does not apply to %s; see `lamella %s --help`",
                             option->name, job->batch->step.name, job->batch->step.name);
     }

@@ -2,6 +2,7 @@
 #ifndef LAM_CLI_CATALOG_H
 #define LAM_CLI_CATALOG_H
 
+#include "members.h"
 #include "output.h"
 
 /* Whose a common option is: the job's, the context's or the command's own. */

@@ -87,23 +87,3 @@ void put_error(const lam_error *err, bool as_json)
     putchar('\n');
     json_decref(object);
 }
-
-static const char *text_of(const json_t *value)
-{
-    return json_is_string(value) ? json_string_value(value) : "";
-}
-
-const char *text_at(const json_t *object, const char *key)
-{
-    return text_of(json_object_get(object, key));
-}
-
-const char *text_in(const json_t *list, size_t index)
-{
-    return text_of(json_array_get(list, index));
-}
-
-double number_at(const json_t *object, const char *key)
-{
-    return json_number_value(json_object_get(object, key));
-}

@@ -24,11 +24,4 @@ void put_seconds(FILE *to, double seconds);
 /* One line on standard error; with `as_json`, also an object on standard output. */
 void put_error(const lam_error *err, bool as_json);
 
-/* An object's members. One that is absent or null gives "" or 0. */
-const char *text_at(const json_t *object, const char *key);
-double number_at(const json_t *object, const char *key);
-
-/* Likewise, a list's. */
-const char *text_in(const json_t *list, size_t index);
-
 #endif

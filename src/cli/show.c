@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "members.h"
+
 static void put_member(FILE *to, const char *before, const json_t *object, const char *key)
 {
     fputs(before, to);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/grow.h"
 #include "core/volume.h"
 #include "io/numbers.h"
 #include "io/numbers_sheet.h"

@@ -1,4 +1,4 @@
-/* Boxes of an array in memory. */
+/* An array in memory, as a caller describes it. */
 #ifndef LAM_IO_ARRAY_H
 #define LAM_IO_ARRAY_H
 

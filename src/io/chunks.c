@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "io/layout.h"
+#include "io/scratch.h"
 
 #define MAX_BLOCK_BYTES (INT64_C(4) << 30)
 

@@ -46,10 +46,11 @@ int64_t lam_gain_turn_source(lam_gain_turn turn, const int64_t size[2], int64_t 
     return y * width + x;
 }
 
-/* By how much the turned image has to be enlarged to cover a frame. */
-static lam_status find_zoom(const image *from, lam_gain_turn turn, const lam_movie *movie, const char *path,
-                            int *shift, lam_error *err)
+/* Also finds by how much the turned image has to be enlarged to cover a frame. */
+static lam_status read_for_frames(const char *path, lam_gain_turn turn, const lam_movie *movie, image *from,
+                                  int *shift, lam_error *err)
 {
+    LAM_TRY(read_image(path, movie, from, err));
     const int64_t *size = movie->frames->volume.size;
     const int64_t width = from->size[turn.rotation % 2], height = from->size[1 - turn.rotation % 2];
     bool fits_turned = false;
@@ -102,9 +103,7 @@ lam_status lam_gain_read(const char *path, lam_gain_turn turn, const lam_movie *
     const int64_t *size = movie->frames->volume.size;
     image from = {0};
     int shift = 0;
-    lam_status status = read_image(path, movie, &from, err);
-    if (!status)
-        status = find_zoom(&from, turn, movie, path, &shift, err);
+    lam_status status = read_for_frames(path, turn, movie, &from, &shift, err);
     if (!status)
         status = make_factors(&from, movie->eer_group && !from.is_tiff, path, notices, err);
     for (int64_t y = 0; !status && y < size[LAM_Y]; y++) {
@@ -122,9 +121,7 @@ static lam_status read_defect_image(const char *path, const lam_movie *movie, ui
     const int64_t *size = movie->frames->volume.size;
     image from = {0};
     int shift = 0;
-    lam_status status = read_image(path, movie, &from, err);
-    if (!status)
-        status = find_zoom(&from, (lam_gain_turn){0}, movie, path, &shift, err);
+    const lam_status status = read_for_frames(path, (lam_gain_turn){0}, movie, &from, &shift, err);
     for (int64_t y = 0; !status && y < size[LAM_Y]; y++)
         for (int64_t x = 0; x < size[LAM_X]; x++)
             *mask++ = from.values[(y >> shift) * from.size[0] + (x >> shift)] != 0;

@@ -9,6 +9,8 @@
 #include <string.h>
 #include <zlib.h>
 
+#include "io/scratch.h"
+
 enum {
     BUFFER_BYTES = 256 << 10,
     GZIP_MAX_RATIO = 1032,

@@ -9,6 +9,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "core/grow.h"
 #include "io/file.h"
 
 #define MAGIC "lamella journal"

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/grow.h"
 #include "io/text_file.h"
 
 #define DIGITS "0123456789"
@@ -42,11 +43,6 @@ typedef struct parser {
 } parser;
 
 /* ---- Lines ---- */
-
-static bool is_key(const char *key, const char *name)
-{
-    return strlen(key) == strlen(name) && lam_text_starts_with(key, name);
-}
 
 /* Takes the next word off `text`, as a number. */
 static double take_number(char **text)
@@ -104,7 +100,7 @@ static lam_status open_section(parser *p, const char *kind, char *value, lam_err
 {
     p->current = &p->other;
     p->other = blank_section(p->line);
-    if (!is_key(kind, "ZValue") && !is_key(kind, "FrameSet"))
+    if (!lam_text_equals(kind, "ZValue") && !lam_text_equals(kind, "FrameSet"))
         return LAM_OK;
     section *sections = lam_grow(p->sections, p->count, sizeof *sections);
     if (!sections)
@@ -112,7 +108,7 @@ static lam_status open_section(parser *p, const char *kind, char *value, lam_err
     p->sections = sections;
     p->current = &sections[p->count++];
     *p->current = p->other;
-    p->current->is_frame_set = is_key(kind, "FrameSet");
+    p->current->is_frame_set = lam_text_equals(kind, "FrameSet");
     p->current->values[INDEX] = take_number(&value);
     return isnan(p->current->values[INDEX]) ? fail_value(p, kind, err) : LAM_OK;
 }
@@ -120,18 +116,18 @@ static lam_status open_section(parser *p, const char *kind, char *value, lam_err
 static lam_status read_value(parser *p, const char *key, char *value, lam_error *err)
 {
     section *s = p->current;
-    if (is_key(key, "DateTime")) {
+    if (lam_text_equals(key, "DateTime")) {
         s->values[TIME] = parse_time(value);
-    } else if (is_key(key, "SubFramePath")) {
+    } else if (lam_text_equals(key, "SubFramePath")) {
         for (size_t folder; value[folder = strcspn(value, "/\\")];)
             value += folder + 1;
         s->movie = *value ? value : NULL;
-    } else if (is_key(key, "ImageSize")) {
+    } else if (lam_text_equals(key, "ImageSize")) {
         p->mdoc->columns = take_number(&value);
         p->mdoc->rows = take_number(&value);
     }
     for (int i = 0; i < KEYS; i++) {
-        if (!is_key(key, key_names[i]))
+        if (!lam_text_equals(key, key_names[i]))
             continue;
         if (i == ANGLE && !isnan(s->values[i]))
             return lam_fail(err, LAM_ERR_FORMAT,
@@ -139,7 +135,7 @@ static lam_status read_value(parser *p, const char *key, char *value, lam_error 
                             p->path, p->line);
         s->values[i] = lam_text_number(value);
         /* Acquisition programs write nothing, or NaN, for what they do not know. */
-        if (isnan(s->values[i]) && (i == ANGLE || (*value && !is_key(value, "nan"))))
+        if (isnan(s->values[i]) && (i == ANGLE || (*value && !lam_text_equals(value, "nan"))))
             return fail_value(p, key_names[i], err);
     }
     return LAM_OK;
@@ -152,7 +148,7 @@ static lam_status read_line(parser *p, char *line, lam_error *err)
         return LAM_OK;
     const bool is_section = *key == '[';
     key = lam_text_trim(key + is_section);
-    if (is_key(key, "T")) {
+    if (lam_text_equals(key, "T")) {
         read_title(p->mdoc, line);
         return LAM_OK;
     }

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/grow.h"
 #include "io/numbers.h"
 #include "io/reader.h"
 #include "io/restack.h"

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/grow.h"
 #include "io/hdf5_field.h"
 #include "io/hdf5_find.h"
 #include "io/scan_format.h"

@@ -37,24 +37,19 @@ static double or_zero(double value)
     return isnan(value) ? 0 : value;
 }
 
-static bool is_key(const char *text, const char *key)
-{
-    return lam_text_starts_with(text, key) && !text[strlen(key)];
-}
-
 static lam_status parse_line(const char *key, char *value, int64_t line, const char *name,
                              struct header *header, lam_nikon_images *images, lam_error *err)
 {
-    if (is_key(key, "Name"))
+    if (lam_text_equals(key, "Name"))
         lam_format(images->name, sizeof images->name, "%s", value);
-    else if (is_key(key, "InputSeparator"))
+    else if (lam_text_equals(key, "InputSeparator"))
         lam_format(images->separator, sizeof images->separator, "%s", value);
-    else if (is_key(key, "InputFolderName"))
+    else if (lam_text_equals(key, "InputFolderName"))
         lam_format(images->folder, sizeof images->folder, "%s", value);
-    else if (is_key(key, "Units") && *value)
+    else if (lam_text_equals(key, "Units") && *value)
         lam_format(header->units, sizeof header->units, "%s", value);
     for (int i = 0; i < KEY_COUNT && *value; i++) {
-        if (!is_key(key, key_names[i]))
+        if (!lam_text_equals(key, key_names[i]))
             continue;
         value[strcspn(value, "#;")] = '\0'; /* a name may have these, but here they start a comment */
         const double number = lam_text_number(lam_text_trim(value));

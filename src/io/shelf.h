@@ -6,6 +6,7 @@
 #include <pthread.h>
 
 #include "io/file.h"
+#include "io/scratch.h"
 
 typedef struct lam_shelf {
     const char *folder; /* for the file */

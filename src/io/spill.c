@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include "io/array.h"
+#include "io/scratch.h"
 #include "io/store.h"
 
 struct lam_spill {

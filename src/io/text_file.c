@@ -100,6 +100,11 @@ bool lam_text_starts_with(const char *text, const char *start)
     return matches(text, start, strlen(start));
 }
 
+bool lam_text_equals(const char *text, const char *word)
+{
+    return lam_text_starts_with(text, word) && !text[strlen(word)];
+}
+
 bool lam_text_has_word(const char *text, const char *words)
 {
     for (size_t length; *text; text += length ? length : 1) {

@@ -12,8 +12,9 @@ lam_status lam_text_file_read(const lam_file *file, char **text, lam_error *err)
 char *lam_text_trim(char *text);
 char *lam_text_unquote(char *text);
 
-/* Whether `text` starts with `start`, in either case. */
+/* In either case. */
 bool lam_text_starts_with(const char *text, const char *start);
+bool lam_text_equals(const char *text, const char *word);
 
 /* Whether a run of letters in `text` is among `words`, which has spaces between them, in either case. */
 bool lam_text_has_word(const char *text, const char *words);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/grow.h"
 #include "io/chunks.h"
 #include "io/tiff_handle.h"
 

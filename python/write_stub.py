@@ -11,7 +11,7 @@ from typing import Any
 from unittest.mock import MagicMock
 
 HEAD = """\
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from os import PathLike
 from pathlib import Path
 from types import EllipsisType

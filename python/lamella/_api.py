@@ -112,7 +112,7 @@ def _function(operation: Operation) -> Callable[..., Any]:
 
 
 def _batch_function(operation: Operation) -> Callable[..., Any]:
-    data = Argument("data", "Data | Sequence[StrPath]", "an array, or files, folders and patterns")
+    data = Argument("data", "Data | Iterable[StrPath]", "an array, or files, folders and patterns")
     out, *own = keywords_of(operation.options)
     assert out.name == "out"
     returns = "Items"

@@ -115,6 +115,14 @@ def with_rank(shape: Shape, rank: int) -> Shape:
     return tuple(lengths)
 
 
+def shaped_like(given: Shape, size: Shape) -> Shape:
+    """A result's (z, y, x) with as many axes as the input, whose spare ones of length 1 stay in place."""
+    lengths = list(with_rank(size, min(len(given), 3)))
+    for axis in [axis for axis, length in enumerate(given) if length == 1][: max(len(given) - 3, 0)]:
+        lengths.insert(axis, 1)
+    return tuple(lengths)
+
+
 def squeezed(shape: Shape) -> Shape:
     return with_rank(shape, 0)
 

@@ -1,7 +1,7 @@
 """From a call's data, steps and `out` to its result."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +14,10 @@ from ._job import Job, Step, forget_report, is_path, last_report
 from ._options import JOB, OPERATIONS, dtype_name
 
 
-def _is_batch(steps: Sequence[Step]) -> bool:
-    return bool(steps) and OPERATIONS[steps[0].name].is_batch
-
-
-def _with_sinogram(steps: Sequence[Step], rank: int | None) -> Sequence[Step]:
+def _with_sinogram(steps: Sequence[Step], shape: Shape | None) -> Sequence[Step]:
     """The rows of a 2-D array are its views: one view alone has nothing to reconstruct."""
     names = [step.name for step in steps]
-    if rank != 2 or "reconstruct" not in names or "project" in names:
+    if len(shape or ()) != 2 or "reconstruct" not in names or "project" in names:
         return steps
     at = names.index("reconstruct")
     return [*steps[:at], Step("reconstruct", {"sinogram": True, **steps[at].keywords}), *steps[at + 1 :]]
@@ -38,15 +34,20 @@ class Call:
             raise TypeError(f"progress cannot be {self._progress!r}; it takes True, False or a function")
 
         self._paths = self._view = None
+        self._is_batch = bool(steps) and OPERATIONS[steps[0].name].is_batch
+        if isinstance(data, Iterator | Set):  # such as Path.glob() gives
+            data = list(data)
         if is_path(data):
             self._paths = [data]
-        elif _is_batch(steps) and isinstance(data, Sequence) and data and all(map(is_path, data)):
+        elif isinstance(data, Sequence) and all(map(is_path, data)):
+            if not data or not self._is_batch:
+                fault = "paths" if data else "nothing"
+                raise UsageError(f"data lists {fault}; give an array, a file or a folder")
             self._paths = list(data)
         elif data is not None:
             self._view = _arrays.readable(data, "data")
-        self._is_batch = _is_batch(steps)
-        self._rank = len(self._view.shape) if self._view and not self._is_batch else None
-        self.job = Job(_with_sinogram(steps, self._rank), self._keywords)
+        self._given = self._view.shape if self._view and not self._is_batch else None
+        self.job = Job(_with_sinogram(steps, self._given), self._keywords)
 
     def open(self) -> None:
         self.job.open()
@@ -60,7 +61,7 @@ class Call:
     def measure(self) -> tuple[Shape, Shape, str]:
         """Applies the region, and gives the result's (z, y, x), its shape and its dtype."""
         size, dtype = self.job.describe_output()
-        shape = _arrays.with_rank(size, self._rank or (2 if size[0] == 1 else 3))
+        shape = _arrays.shaped_like(self._given, size) if self._given else size[size[0] == 1 :]
         if self._roi is not None:
             text, size, shape = _region.cut(self._roi, size, shape)
             self.job.set("roi", text)

@@ -54,6 +54,8 @@ def _c_string(text: Any) -> bytes:
 
 def _refusal(option: Option, value: object) -> str:
     takes = "True or False" if option.kind == "flag" else _wording.translate(option.takes)
+    if option.is_path:
+        takes = "a path" + " or a number" * option.takes_number + " or an array" * option.takes_array
     return f"{option.keyword} cannot be {value!r}; it takes {takes}"
 
 
@@ -97,6 +99,8 @@ class Job:
             ours = exception(error.status, self._reword(error.message))
             if isinstance(ours, ItemsError):
                 ours.items = last_report()["items"]
+                cause = next((item["error"] for item in ours.items if item["status"] == "failed"), None)
+                ours.args = (f"{ours} ({cause})",) if cause else ours.args
             raise ours from None
 
     def open(self) -> None:
@@ -174,8 +178,8 @@ class Job:
             bar = _progress.Bar(" + ".join(self._names) or "convert", is_asked_for=progress is True)
 
         def on_notice(text: str) -> None:
-            if re.match(r"the input array: \w+ values are read as f32", text):
-                return  # the result's dtype says as much
+            if self._steps and re.match(r"[^:]* array>?: \w+ values are read as f32", text):
+                return  # NumPy's default type is wide, and only a plain copy is expected to be exact
             if bar:
                 bar.erase()
             warn(self._reword(text))

@@ -31,16 +31,25 @@ class Option:
         word = self.name.replace("-", "_")
         return word + "_" if keyword.iskeyword(word) else word
 
+    @property
+    def takes_number(self) -> bool:
+        """In place of its text."""
+        return "|" in (self.placeholder or "")
+
     def text(self, value: Any) -> str:
         """Raises TypeError for what cannot stand for a value of this kind."""
         if self.kind == "flag":
             if value not in (True, False):
                 raise TypeError
             return "true" if value else "false"
+        if self.name.endswith("-dtype"):
+            return _library.DTYPES.get(name := dtype_name(value), name)
         if isinstance(value, str | bytes | os.PathLike):
             if self.kind != "box" and self.is_per_axis and "," in os.fsdecode(value):  # in which order?
                 raise TypeError
             return os.fsdecode(value)
+        if self.is_path and not self.takes_number:
+            raise TypeError
         value = value.tolist() if hasattr(value, "tolist") else value
         if self.kind in ("integers", "reals", "list") and isinstance(value, Iterable):
             return ",".join(map(_number_text, list(value)[:: -1 if self.is_per_axis else 1]))

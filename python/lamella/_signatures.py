@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from inspect import Parameter
 from typing import Any, NamedTuple
 
-from ._options import Option, Table
+from ._options import CONTEXT, JOB, OPERATIONS, Option, Table
 from ._wording import help_of
 
 
@@ -35,6 +35,7 @@ _ANNOTATIONS = {
     "list": "int | Sequence[int] | Literal['all']",
     "box": "Region",
 }
+_IN_PLACE_OF = {"quiet": "use progress=False", "dry_run": "use Chain.plan()", "json": "use last_report()"}
 
 
 def _literal(text: str) -> object:
@@ -57,7 +58,7 @@ def _annotation(option: Option) -> str:
     if option.kind == "text":
         if option.takes_array:
             return "StrPath | Array"
-        return "StrPath" if option.is_path else "str | float" if "|" in (option.placeholder or "") else "str"
+        return ("StrPath" if option.is_path else "str") + " | float" * option.takes_number
     return _ANNOTATIONS[option.kind] + (" | Literal['auto']" if option.default == "auto" else "")
 
 
@@ -141,4 +142,7 @@ def _check_spelling(name: str, keywords: Mapping[str, Any], known: Mapping[str, 
             near = difflib.get_close_matches(word.lower(), known, 1)
             near = [other for other in known if len(word) > 2 and other.startswith(word)][:1] or near
             cure = f"did you mean {near[0]!r}?" if near else f"see help(lamella.{name})"
+            if name.startswith("Chain.") and name[6:] in OPERATIONS and word in JOB | CONTEXT:
+                cure = "give it to run()"
+            cure = _IN_PLACE_OF.get(word, cure)
             raise TypeError(f"{name}() has no keyword {word!r}; {cure}")

@@ -18,6 +18,10 @@ def _options(steps: Iterable[str]) -> dict[str, Option]:
     return {option.name: option for table in tables for option in table.values()}
 
 
+def _reversed(items: list[str]) -> str:
+    return f"({', '.join(reversed(items))})"
+
+
 def _axes(option: Option, text: str) -> str:
     """Such as "1,2,3" or "X,Y", as a tuple in NumPy's order."""
     items = text.split(",")[:: -1 if option.is_per_axis else 1]
@@ -64,9 +68,9 @@ def _reword(text: str, options: dict[str, Option]) -> str:
         return f"{option.keyword}={value}" if value else f"`{option.keyword}`" + (f" {word}" if word else "")
 
     text = _FLAG.sub(flag, text)
-    text = _SIZE.sub(lambda match: f"({', '.join(reversed(match[0].split(' x ')))})", text)
+    text = _SIZE.sub(lambda match: _reversed(match[0].split(" x ")), text)
     text = re.sub(r"\bx (\d+), y (\d+), z (\d+)\b", r"z \3, y \2, x \1", text)
-    text = re.sub(r"(?<![\w,])X,Y(,Z)?\b", lambda match: "(Z, Y, X)" if match[1] else "(Y, X)", text)
+    text = re.sub(r"(?<![\w,])F?X,F?Y(,F?Z)?\b", lambda match: _reversed(match[0].split(",")), text)
     text = re.sub(r"`lamella (\w+) --help`", r"help(lamella.\1)", text)
     text = re.sub(r"`lamella (devices|info)`", r"lamella.\1()", text)
     return text.replace("comma-separated ", "").replace("the exit status is 1", "ItemsError is raised")

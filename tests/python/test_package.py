@@ -114,6 +114,18 @@ def test_any_strides_are_read():
         assert_same(lm.denoise(view, **QUICK), lm.denoise(view.copy(), **QUICK))
 
 
+def test_raw_files_take_numpys_types_and_order():
+    noise().astype(np.uint16).tofile("in.raw")
+    for dtype in np.uint16, "uint16", "u16":
+        assert_same(lm.convert("in.raw", raw_size=(9, 14, 23), raw_dtype=dtype), noise().astype(np.uint16))
+
+
+def test_only_a_copy_warns_that_wide_values_are_rounded():
+    lm.reconstruct(noise().astype(float), angles=ANGLES, center=11, flat=np.full((14, 23), 20.0))
+    with pytest.warns(lm.Notice, match="24 significant bits"):
+        lm.convert(np.arange(4) + 2**40, dtype=np.int64)
+
+
 def test_memory_maps_datasets_and_lists():
     expected = lm.denoise(noise(), **QUICK)
     np.save("in.npy", noise())
@@ -133,6 +145,7 @@ def test_the_result_keeps_the_number_of_axes():
     assert expected.shape == (1, 14, 23)
     assert_same(lm.denoise(image, **QUICK), expected[0])
     assert_same(lm.denoise(image[None, None, None], **QUICK), expected[None, None])
+    assert_same(lm.denoise(noise()[None, ..., None], **QUICK), lm.denoise(noise(), **QUICK)[None, ..., None])
     assert lm.bin(image[0], factor=2).shape == (11,)
     assert lm.phantom(size=(14, 23)).shape == (14, 23)
     assert lm.convert(lm.convert(image, "image.tif")).shape == (14, 23)
@@ -211,7 +224,11 @@ def test_frames_and_ctf_take_arrays_and_files(lamella):
     assert item["defocus_u"] == theirs["defocus_u"]
     assert_same(lm.frames("movie.mrc", pixel_size=2, no_ctf=True), expected)
 
-    [item] = lm.frames([Path("movie.mrc")], out="ours", pixel_size=2)
+    whole, odd, even = lm.frames(frames, pixel_size=2, no_ctf=True, halves=True)
+    assert_same(whole, expected)
+    assert odd + even == pytest.approx(whole, abs=1e-3) and not np.array_equal(odd, even)
+
+    [item] = lm.frames(Path().glob("movie.mrc"), out="ours", pixel_size=2)
     assert Path(item["output"]).read_bytes() == Path("theirs/movie.mrc").read_bytes()
 
     [fit] = lm.ctf(expected, pixel_size=2)
@@ -219,7 +236,7 @@ def test_frames_and_ctf_take_arrays_and_files(lamella):
     assert lm.ctf("ours/*.mrc")[0]["defocus_u"] == fit["defocus_u"]
 
     mrcfile.write("blank.mrc", np.ones_like(expected))
-    with pytest.raises(lm.ItemsError, match="blank") as caught, pytest.warns(lm.Notice):
+    with pytest.raises(lm.ItemsError, match=r"blank.mrc \(\w") as caught, pytest.warns(lm.Notice):
         lm.ctf(["blank.mrc", "ours/movie.mrc"], pixel_size=2)
     assert [item["status"] for item in caught.value.items] == ["failed", "ok"]
 

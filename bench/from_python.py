@@ -1,4 +1,4 @@
-"""What calls from Python cost, and how far lamella.compat is from the originals that are installed.
+"""What calls from Python cost, and how far lamella.compat is from scikit-image.
 
 PYTHONPATH=build/python python3 bench/from_python.py [SIDE]
 """
@@ -13,9 +13,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from skimage import restoration
 
 lamella = importlib.import_module("lamella")
-compat = importlib.import_module("lamella.compat")
 
 
 def milliseconds(call: Callable[[], object], repeats: int = 5) -> str:
@@ -43,24 +43,19 @@ def calls(side: int) -> None:
         print(f"{name}, {side}^3 binned by 2: {milliseconds(partial(lamella.bin, large, factor=2))}")
 
 
-def differences(module: str, name: str, shape: tuple[int, ...], **strength: float) -> None:
-    """RMS distances, as shares of the input's from the minimum, with all else at its default."""
-    try:
-        original = getattr(importlib.import_module(module), name)
-    except ImportError:
-        return
+def differences(shape: tuple[int, ...]) -> None:
+    """RMS distances, as shares of the input's from the minimum, with the default arguments."""
     noisy = lamella.phantom(size=shape, noise=0.1)
-    minimum = lamella.denoise(noisy, iterations=3000, **strength)
-    theirs, ours = original(noisy), getattr(compat, name)(noisy)
+    minimum = lamella.denoise(noisy, iterations=3000, weight=0.1)
+    theirs, ours = (module.denoise_tv_chambolle(noisy) for module in (restoration, lamella.compat))
     shares = [
         float(np.linalg.norm(a - b) / np.linalg.norm(noisy - minimum))
         for a, b in [(theirs, minimum), (ours, minimum), (ours, theirs)]
     ]
-    print(name, shape, "to the minimum: theirs {:.2%}, ours {:.2%}; between them {:.2%}".format(*shares))
+    print(shape, "to the minimum: theirs {:.2%}, ours {:.2%}; between them {:.2%}".format(*shares))
 
 
 if __name__ == "__main__":
     calls(int(sys.argv[1]) if sys.argv[1:] else 1024)
-    differences("skimage.restoration", "denoise_tv_chambolle", (512, 512), weight=0.1)
-    differences("skimage.restoration", "denoise_tv_chambolle", (96, 96, 96), weight=0.1)
-    differences("tigre.utilities.im_3d_denoise", "im3ddenoise", (96, 96, 96), lambda_=15)
+    differences((512, 512))
+    differences((96, 96, 96))

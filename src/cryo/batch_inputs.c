@@ -52,6 +52,8 @@ lam_status lam_batch_protect(lam_batch *batch, const char *path, uint64_t *key, 
     if (path && identify(path, &status, identity) &&
         json_object_set_new(batch->inputs, identity, json_string_nocheck(path)))
         return lam_fail_memory(err, "the file names");
+    if (key && path && lam_loan_find(path)) /* which has no stamp, but is not the same as no file */
+        *key = lam_hash(*key, "array", strlen("array"));
     if (key)
         *key = lam_hash_file(*key, &status);
     return LAM_OK;

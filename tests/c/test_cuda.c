@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "gpu/fft.h"
+#include "gpu/foreign.h"
 #include "gpu/texture.h"
 #include "support/rig.h"
 
@@ -295,6 +296,39 @@ static void every_call_may_fail(void **state)
     }
 }
 
+static void asks_the_driver_about_foreign_memory(void **state)
+{
+    (void)state;
+    lam_error err;
+    static char memory[256];
+    mock_cuda.cards = 2;
+    mock_cuda.chips[0] = 35;
+    mock_cuda.chips[1] = 90;
+    int index;
+    assert_fails(lam_backend_locate(cuda, memory, 64, &index, &err), LAM_ERR_USAGE, "not in a card's memory");
+    mock_cuda.foreign.start = (uintptr_t)memory + 64;
+    mock_cuda.foreign.bytes = 128;
+    assert_fails(lam_backend_locate(cuda, memory + 64, 128, &index, &err), LAM_ERR_BACKEND, "too old");
+    mock_cuda.foreign.card = 1;
+    assert_ok(lam_backend_locate(cuda, memory + 64, 128, &index, &err));
+    assert_int_equal(index, 0);
+    assert_fails(lam_backend_locate(cuda, memory + 63, 128, &index, &err), LAM_ERR_USAGE, "outside");
+    assert_fails(lam_backend_locate(cuda, memory + 65, 128, &index, &err), LAM_ERR_USAGE, "outside");
+    mock_cuda.foreign.unbacked_bytes = 1;
+    assert_fails(lam_backend_locate(cuda, memory + 64, 128, &index, &err), LAM_ERR_USAGE, "outside");
+
+    test_rig *rig = rig_open(cuda, 0);
+    lam_buffer *buffer;
+    assert_ok(lam_buffer_import(rig->device, memory + 68, 8, &buffer, &err));
+    assert_ok(lam_queue_fill(rig->queue, lam_buffer_span(buffer), 0x01010101, &err));
+    assert_memory_equal(memory + 67, ((char[]){0, 1, 1, 1, 1, 1, 1, 1, 1, 0}), 10);
+    lam_buffer_destroy(buffer);
+    assert_int_equal(mock_cuda.frees, 0);
+    mock_cuda.foreign.context = memory;
+    assert_fails(lam_buffer_import(rig->device, memory + 68, 8, &buffer, &err), LAM_ERR_USAGE, "primary");
+    rig_close(rig);
+}
+
 /* A real driver would block for ever in any call that frees. */
 static void a_hung_card_is_left_alone(void **state)
 {
@@ -323,6 +357,7 @@ static const struct CMUnitTest tests[] = {
     TEST(passes_over_an_old_card),
     TEST(passes_on_memory_and_launches),
     TEST(passes_on_textures),
+    TEST(asks_the_driver_about_foreign_memory),
     TEST(keeps_cufft_in_its_work_memory),
     TEST(some_failures_spare_the_device),
     TEST(every_call_may_fail),

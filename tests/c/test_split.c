@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "support/files.h"
-#include "support/sim.h"
+#include "support/placed.h"
 #include "support/trial.h"
 
 /* Appends random options for an operation whose input has this size. */
@@ -188,7 +188,7 @@ static option_maker *maker_of(const lam_op_class *type)
 
 /* How often each kind of split came up, so that a change in the planner cannot hollow the test out. */
 typedef struct coverage {
-    int cuts[3], strides, sweeps, files;
+    int cuts[3], strides, sweeps, files, kept_there;
 } coverage;
 
 static void count_coverage(coverage *seen, const json_t *report)
@@ -200,6 +200,7 @@ static void count_coverage(coverage *seen, const json_t *report)
                      json_integer_value(json_object_get(report, "units"));
     seen->sweeps += json_array_size(plan) > 1;
     seen->files += strcmp(json_string_value(json_object_get(first, "keeps")), "scratch file") == 0;
+    seen->kept_there += strcmp(json_string_value(json_object_get(first, "keeps")), "device") == 0;
 }
 
 static int64_t random_length(uint64_t *seed, int64_t most)
@@ -274,7 +275,14 @@ static bool equals_part(const lam_array *part, const lam_array *whole, lam_box b
     return true;
 }
 
-static void run_case(const lam_op_class *type, const lam_backend *backend, uint64_t seed, coverage *seen)
+/* Ends in device memory are a bit each. */
+enum {
+    INPUT_THERE = 1,
+    OUTPUT_THERE = 2,
+};
+
+static void run_case(const lam_op_class *type, const lam_backend *backend, uint64_t seed, int there,
+                     coverage *seen)
 {
     static const char *const workers[] = {"0", "0", "0,0", "0,0,0"};
     lam_error err;
@@ -283,7 +291,8 @@ static void run_case(const lam_op_class *type, const lam_backend *backend, uint6
     lam_array input = trial_array(
         size, random_bits(&seed) % 2 ? LAM_F32 : (lam_dtype)random_between(&seed, LAM_U8, LAM_F16), &seed);
 
-    lam_sim *sim = backend ? NULL : sim_create((sim_config){seed, 2, .is_host_memory = first_seed % 8 == 0});
+    lam_sim *sim =
+        backend ? NULL : sim_create((sim_config){seed, 2, .is_host_memory = !there && first_seed % 8 == 0});
     lam_context *context = trial_context(sim ? sim_backend(sim) : backend);
     char chain[1024];
     make_chain(chain, sizeof chain, type, context, &input, &seed);
@@ -309,17 +318,31 @@ static void run_case(const lam_op_class *type, const lam_backend *backend, uint6
         lam_append(roi, sizeof roi, "%s%" PRId64 ":%" PRId64, axis ? "," : "", box.lo[axis], box.hi[axis]);
     const lam_array part = trial_array(lam_box_from(box, box.lo).hi, LAM_F32, &seed);
     assert_ok(lam_job_set(job, "roi", roi, &err));
-    assert_ok(lam_job_write_array(job, &part, &err));
     poison(&input, job, box);
 
-    trial_set(context, "devices", "%s",
-              sim && seed % 5 == 0 ? "1,0" : workers[random_bits(&seed) % LAM_COUNT(workers)]);
+    test_rig *owner = there ? rig_open(context->forced, 0) : NULL;
+    uint64_t *layout = there ? &seed : NULL;
+    placed in = place(&input, there & INPUT_THERE ? owner : NULL, layout);
+    placed out = place(&part, there & OUTPUT_THERE ? owner : NULL, layout);
+    if (job->input.array.data)
+        assert_ok(lam_job_read_array(job, &in.array, &err));
+    assert_ok(lam_job_write_array(job, &out.array, &err));
+
+    if (!there)
+        trial_set(context, "devices", "%s",
+                  sim && seed % 5 == 0 ? "1,0" : workers[random_bits(&seed) % LAM_COUNT(workers)]);
     trial_set(context, "threads", "%d", (int)random_between(&seed, 1, 6));
-    const int64_t budget = trial_draw_budget(job, &seed);
+    const bool is_ample = there && random_bits(&seed) % 2; /* so that more stays on the device */
+    const int64_t budget = is_ample ? 128 << 20 : trial_draw_budget(job, &seed);
+    trial_set(context, "memory", "%" PRId64, budget);
     if (random_bits(&seed) % 3 == 0) /* as little as three workers can do with, so that spills go to files */
         trial_set(context, "host-memory", "%" PRId64, lam_max(6 * budget, 1 << 20));
 
     const char *problem = lam_job_run(job, &err) ? err.message : sim ? sim_problem(sim) : NULL;
+    unplace(&in, NULL);
+    unplace(&out, &part);
+    if (owner)
+        rig_close(owner);
     if (!problem && !equals_part(&part, &whole, box))
         problem = "the bytes differ from the unsplit result";
     if (problem)
@@ -344,7 +367,7 @@ static void run_case(const lam_op_class *type, const lam_backend *backend, uint6
 
 /* Every operation, and then none: a conversion. A NULL back end is the simulator, which gets all of every 120
  * cases; a real one gets `share`. */
-static coverage run_cases(const lam_backend *backend, int share)
+static coverage run_cases(const lam_backend *backend, int share, bool uses_device_arrays)
 {
     const char *seed = getenv("LAMELLA_TEST_SEED"), *count = getenv("LAMELLA_TEST_CASES");
     coverage seen = {0};
@@ -352,7 +375,8 @@ static coverage run_cases(const lam_backend *backend, int share)
         /* Each case of deconvolve plans three transforms, which takes a GPU's library seconds. */
         const int64_t all = lam_ops[op] && strcmp(lam_ops[op]->name, "deconvolve") == 0 ? 720 : 120;
         for (int i = 0; i < lam_div_up((count ? strtol(count, NULL, 10) : 80) * share, all); i++)
-            run_case(lam_ops[op], backend, (seed ? strtoull(seed, NULL, 10) : 1) + i, &seen);
+            run_case(lam_ops[op], backend, (seed ? strtoull(seed, NULL, 10) : 1) + i,
+                     uses_device_arrays ? 3 - i % 4 % 3 : 0, &seen);
     }
     return seen;
 }
@@ -360,12 +384,20 @@ static coverage run_cases(const lam_backend *backend, int share)
 static void any_split_gives_the_same_bytes_on_the_simulator(void **state)
 {
     (void)state;
-    const coverage seen = run_cases(NULL, 120);
+    const coverage seen = run_cases(NULL, 120, false);
     print_message("cut along x %d, y %d, z %d; marched %d; several sweeps %d, through a file %d\n",
                   seen.cuts[0], seen.cuts[1], seen.cuts[2], seen.strides, seen.sweeps, seen.files);
     if (!getenv("LAMELLA_TEST_CASES"))
         assert_true(seen.cuts[0] && seen.cuts[1] && seen.cuts[2] && seen.strides && seen.sweeps &&
                     seen.files);
+}
+
+static void device_arrays_give_the_same_bytes(void **state)
+{
+    (void)state;
+    const coverage seen = run_cases(NULL, 48, true);
+    if (!getenv("LAMELLA_TEST_CASES"))
+        assert_true(seen.cuts[0] && seen.cuts[1] && seen.strides && seen.sweeps && seen.kept_there);
 }
 
 static void any_split_gives_the_same_bytes_on(void **state)
@@ -377,7 +409,9 @@ static void any_split_gives_the_same_bytes_on(void **state)
     lam_error err;
     lam_device *device;
     assert_ok(lam_device_open(backend, 0, 1, &device, &err));
-    run_cases(backend, strcmp(*state, "opencl") == 0 ? 6 : 20);
+    run_cases(backend, strcmp(*state, "opencl") == 0 ? 6 : 20, false);
+    if (strcmp(*state, "cuda") == 0)
+        run_cases(backend, 20, true);
     lam_device_close(device);
 }
 
@@ -385,6 +419,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_split_gives_the_same_bytes_on_the_simulator),
+        cmocka_unit_test(device_arrays_give_the_same_bytes),
         {"any_split_gives_the_same_bytes_on_cpu", any_split_gives_the_same_bytes_on, .initial_state = "cpu"},
         {"any_split_gives_the_same_bytes_on_cuda", any_split_gives_the_same_bytes_on,
          .initial_state = "cuda"},

@@ -23,9 +23,10 @@ static lam_status start_driver(int *count, lam_error *err)
     *count = 0;
     const CUresult result = lam_cuda.cuInit(0);
     static atomic_bool has_no_card; /* then a child has lost nothing */
-    if (result == CUDA_ERROR_NOT_INITIALIZED && !atomic_load(&has_no_card))
+    const bool is_inherited = result == CUDA_ERROR_NOT_INITIALIZED && lam_cuda_may_be_inherited();
+    if (is_inherited && !atomic_load(&has_no_card))
         return lam_backend_note_inherited(err); /* as after CuPy or PyTorch in the parent */
-    if (result == CUDA_ERROR_NO_DEVICE || result == CUDA_ERROR_NOT_INITIALIZED) {
+    if (result == CUDA_ERROR_NO_DEVICE || is_inherited) {
         atomic_store(&has_no_card, true);
     } else {
         LAM_TRY(lam_cuda_status(result, "cuInit", err));

@@ -3,17 +3,21 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
+#include "core/fork.h"
 #include "core/library.h"
 
 struct lam_cuda_driver lam_cuda;
 static lam_error load_error;
+static bool was_in_use;
 
 static void load(void)
 {
 #define SYMBOL(name, suffix, ...) {#name suffix, &lam_cuda.name},
     static const lam_symbol symbols[] = {LAM_CUDA_CALLS(SYMBOL)};
 
-    void *library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL);
+    void *library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL | RTLD_NOLOAD);
+    was_in_use = library;
+    library = library ? library : dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL);
     if (!library) {
         lam_error_set(&load_error, LAM_ERR_BACKEND, "no NVIDIA driver (%s)", dlerror());
         return;
@@ -29,6 +33,11 @@ lam_status lam_cuda_load(lam_error *err)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load);
     return load_error.status ? lam_fail(err, LAM_ERR_BACKEND, "%s", load_error.message) : LAM_OK;
+}
+
+bool lam_cuda_may_be_inherited(void)
+{
+    return was_in_use || lam_fork_generation() > 1;
 }
 
 lam_status lam_cuda_status(CUresult result, const char *call, lam_error *err)

@@ -2,6 +2,8 @@
 #ifndef LAM_GPU_CUDA_DRIVER_H
 #define LAM_GPU_CUDA_DRIVER_H
 
+#include <stdbool.h>
+
 #include "core/error.h"
 
 typedef int CUresult;
@@ -151,6 +153,9 @@ extern struct lam_cuda_driver {
 
 /* Fills lam_cuda, once for the process. */
 lam_status lam_cuda_load(lam_error *err);
+
+/* Once it is loaded. False if no parent process can have started the driver. */
+bool lam_cuda_may_be_inherited(void);
 
 /* Turns the result of `call` into a status. */
 lam_status lam_cuda_status(CUresult result, const char *call, lam_error *err);

@@ -30,6 +30,7 @@ lam_sim *sim_create(sim_config config)
     config.memory_bytes = config.memory_bytes ? config.memory_bytes : 256 << 20;
     lam_sim *sim = sim_resize(NULL, sizeof *sim);
     *sim = (lam_sim){.backend = sim_table, .config = config, .random = config.seed};
+    sim->backend.has_no_driver = !config.is_gpu;
     pthread_mutex_init(&sim->lock, NULL);
     return sim;
 }
@@ -65,6 +66,11 @@ int64_t sim_live_objects(lam_sim *sim)
 int64_t sim_peak_bytes(lam_sim *sim, lam_memory memory)
 {
     RETURN_LOCKED(sim, sim->peak_bytes[memory]);
+}
+
+int64_t sim_bus_bytes(lam_sim *sim)
+{
+    RETURN_LOCKED(sim, sim->bus_bytes);
 }
 
 int64_t sim_calls(lam_sim *sim, sim_call kind)

@@ -8,6 +8,8 @@
  *   - memory that is destroyed, dropped or reset while work may still use it;
  *   - a kernel that changes a span declared LAM_READ, or the bytes just outside any span of device memory.
  *
+ * It takes arrays in its memory: their `data` is sim_address() of a span, and their `stream` a lam_queue.
+ *
  * All of it may be called from any thread. */
 #ifndef LAM_TESTS_SIM_H
 #define LAM_TESTS_SIM_H
@@ -24,6 +26,7 @@ typedef struct sim_config {
     int devices;          /* 0 for 1 */
     int64_t memory_bytes; /* of each; 0 for 256M. All that is allocated is poisoned, so small is quick */
     bool is_host_memory;
+    bool is_gpu; /* it says so, and counts as having a driver that fork() spoils */
 } sim_config;
 
 /* Aborts when out of memory. Close its devices before sim_destroy(). */
@@ -41,6 +44,9 @@ int64_t sim_live_objects(lam_sim *sim);
 
 /* The most that one device has had allocated at once. */
 int64_t sim_peak_bytes(lam_sim *sim, lam_memory memory);
+
+/* Copied between pinned and device memory, either way, since sim_create(). */
+int64_t sim_bus_bytes(lam_sim *sim);
 
 typedef enum sim_call {
     SIM_OPEN,

@@ -17,6 +17,7 @@ struct sim_queue {
 
 struct sim_event {
     lam_event base;
+    struct sim_device *owner; /* the handle whose queue it was recorded in */
     int lane;
     sim_clock clock;
 };
@@ -67,6 +68,7 @@ static lam_status sim_list(const lam_backend *self, lam_device_info *devices, in
     for (*count = 0; *count < config->devices; ++*count)
         devices[*count] = (lam_device_info){
             .name = "simulator",
+            .is_gpu = config->is_gpu,
             .runs_cpu_kernels = true,
             .is_host_memory = config->is_host_memory,
             .has_mapped_memory = true,
@@ -125,6 +127,8 @@ static lam_status allocate(struct sim_device *device, lam_buffer *buffer, lam_er
     ((struct sim_buffer *)buffer)->bytes = memset(bytes, SIM_POISON, buffer->bytes);
     if (buffer->memory == LAM_MEMORY_PINNED || sim->config.is_host_memory)
         buffer->host = bytes;
+    ((struct sim_buffer *)buffer)->next = sim->buffers;
+    sim->buffers = (struct sim_buffer *)buffer;
     *used += buffer->bytes;
     sim->peak_bytes[buffer->memory] = lam_max(sim->peak_bytes[buffer->memory], *used);
     sim->live_objects++;
@@ -144,13 +148,19 @@ static void sim_buffer_destroy(lam_buffer *base)
         return;
     struct sim_device *device = enter(base->device);
     sim_retire(device, base);
-    *used_bytes(device, base->memory) -= base->bytes;
+    for (struct sim_buffer **link = &device->sim->buffers; *link; link = &(*link)->next)
+        if (*link == buffer) {
+            *link = buffer->next;
+            *used_bytes(device, base->memory) -= base->bytes;
+            break;
+        }
     device->sim->live_objects--;
     leave(device, LAM_OK);
 
     /* Through a volatile pointer, or the compiler would drop the stores before free(). */
     void *(*volatile poison)(void *, int, size_t) = memset;
-    free(poison(buffer->bytes, SIM_POISON, base->bytes));
+    if (!base->is_foreign)
+        free(poison(buffer->bytes, SIM_POISON, base->bytes));
     free(buffer->accesses);
     free(buffer->stale);
 }
@@ -242,6 +252,9 @@ static lam_status submit(lam_queue *queue, sim_call kind, const struct sim_comma
     const lam_status status = count_call(device, kind, err);
     if (!status)
         sim_enqueue(device, lane_of(queue), command);
+    const lam_span to = command->args[0].span, from = command->args[1].span;
+    if (kind == SIM_COPY && to.buffer->memory != from.buffer->memory)
+        device->sim->bus_bytes += from.bytes;
     return leave(device, status);
 }
 
@@ -331,9 +344,10 @@ static void sim_event_destroy(lam_event *event)
 static lam_status sim_event_record(lam_event *base, lam_queue *queue, lam_error *err)
 {
     struct sim_event *event = (struct sim_event *)base;
-    struct sim_device *device = enter(base->device);
+    struct sim_device *device = enter(queue->device);
     const lam_status status = count_call(device, SIM_RECORD, err);
     if (!status) {
+        event->owner = device;
         sim_enqueue(device, lane_of(queue), &(struct sim_command){.action = SIM_DO_NOTHING});
         event->lane = lane_of(queue);
         event->clock = device->lanes[event->lane].clock;
@@ -344,7 +358,7 @@ static lam_status sim_event_record(lam_event *base, lam_queue *queue, lam_error 
 static lam_status look(lam_event *base, bool may_block, bool *passed, lam_error *err)
 {
     const struct sim_event *event = (struct sim_event *)base;
-    struct sim_device *device = enter(base->device);
+    struct sim_device *device = enter(event->owner ? &event->owner->base : base->device);
     const lam_status status = count_call(device, SIM_WAIT, err);
     const int64_t steps = may_block ? INT64_MAX : random_between(&device->sim->random, 0, 3);
     *passed = !status && !device->is_halted && sim_advance(device, &event->clock, steps);
@@ -381,6 +395,36 @@ static lam_status sim_event_seconds(lam_event *from, lam_event *to, double *seco
     return LAM_OK;
 }
 
+/* ---- Arrays of other handles ---- */
+
+static lam_status sim_locate(const lam_backend *self, void *address, int64_t bytes, int *index,
+                             lam_error *err)
+{
+    lam_sim *sim = (lam_sim *)self;
+    *index = -1;
+    pthread_mutex_lock(&sim->lock);
+    for (const struct sim_buffer *buffer = sim->buffers; buffer; buffer = buffer->next)
+        if ((uintptr_t)address >= (uintptr_t)buffer->bytes &&
+            (uintptr_t)address + bytes <= (uintptr_t)buffer->bytes + buffer->base.bytes)
+            *index = buffer->base.device->info.index;
+    pthread_mutex_unlock(&sim->lock);
+    return *index < 0 ? lam_fail(err, LAM_ERR_USAGE, "reaches outside its allocation") : LAM_OK;
+}
+
+static lam_status sim_import(lam_buffer *buffer, void *address, lam_error *err)
+{
+    (void)err;
+    struct sim_device *device = enter(buffer->device);
+    ((struct sim_buffer *)buffer)->bytes = address;
+    device->sim->live_objects++;
+    return leave(device, LAM_OK);
+}
+
+static lam_status sim_record_foreign(lam_event *event, void *stream, lam_error *err)
+{
+    return sim_event_record(event, stream, err);
+}
+
 const lam_backend sim_table = {
     .name = "sim",
     .device_size = sizeof(struct sim_device),
@@ -389,7 +433,7 @@ const lam_backend sim_table = {
     .event_size = sizeof(struct sim_event),
     .texture_size = sizeof(struct sim_texture),
     .fft = &lam_fft_fftw,
-    .has_no_driver = true,
+    .foreign = &(const lam_foreign){sim_locate, sim_import, sim_record_foreign},
     .list = sim_list,
     .open = sim_open,
     .close = sim_close,

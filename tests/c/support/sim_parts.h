@@ -13,13 +13,14 @@ struct lam_sim {
     pthread_mutex_t lock;
     uint64_t random;
     char problem[512];
-    int64_t live_objects, peak_bytes[2];
+    int64_t live_objects, bus_bytes, peak_bytes[2];
     int64_t calls[SIM_CALL_KINDS];
     sim_call fault_kind;
     int64_t fault_call; /* 0 for none */
     sim_fault fault;
     bool has_struck;
     int64_t used_bytes[LAM_MAX_DEVICES][2]; /* by lam_memory; handles of one device share it */
+    struct sim_buffer *buffers;             /* all that it has allocated */
 };
 
 /* A vector clock: for each queue, how many of its commands are known to have ended. */
@@ -61,6 +62,7 @@ struct sim_access {
 
 struct sim_buffer {
     lam_buffer base;
+    struct sim_buffer *next;
     char *bytes;
     struct sim_access *accesses;
     int access_count;

@@ -20,7 +20,7 @@ static const char examples[] = "lamella phantom noisy.mrc --size 256 --noise 0.1
                                "lamella frames movies/*.tif --out sums --pixel-size 0.85";
 
 static const char *const variables[][2] = {
-    {"LAMELLA_CUFFT", "the path of cuFFT, for the cuda back end"},
+    {"LAMELLA_CUFFT", "the path of cuFFT, for the cuda back end; off takes lamella's own kernels"},
     {"LAMELLA_CPU_ISA", "caps the cpu back end's instruction set: baseline, avx2 or avx512"},
     {"LAMELLA_DIRECT_UNTESTED", "1 lets the direct back end drive a chip on which it has not been tested"},
     {"CUDA_VISIBLE_DEVICES", "the cards that cuda and direct may use"},

@@ -7,6 +7,7 @@
 #include "api/job.h"
 #include "core/host.h"
 #include "core/json.h"
+#include "gpu/fft.h"
 
 static json_t *integers(const int64_t values[3])
 {
@@ -55,6 +56,8 @@ char *lam_attempt_recipe(const lam_attempt *a)
         if (i == 0 || strcmp(device->name, device[-1].name) != 0)
             recipe = lam_json_append(recipe, json_pack("[so]", device->backend, lam_json_text(device->name)));
     }
+    if (lam_goal_uses_fft(&a->goal) && lam_fft_lacks_library(a->job->context->backend))
+        recipe = lam_json_append(recipe, json_string("own FFT"));
     char *text = recipe ? json_dumps(recipe, JSON_COMPACT | JSON_ENSURE_ASCII) : NULL;
     json_decref(recipe);
     return text;

@@ -32,7 +32,7 @@ static int64_t batch_bytes(int64_t length)
 }
 
 /* cuFFT documents eight times the data as its worst case, and a row more leaves it room for tables; VkFFT's
- * padding for Bluestein's method is less. */
+ * padding for Bluestein's method is less, and so is ours. */
 static int64_t spare_bytes(int64_t length)
 {
     return 8 * (batch_bytes(length) + length * 2 * (int64_t)sizeof(float));
@@ -62,14 +62,24 @@ int64_t lam_fft_good_length(int64_t least)
 
 /* ---- Plans ---- */
 
+bool lam_fft_lacks_library(const lam_backend *backend)
+{
+    return backend->fft->is_missing && backend->fft->is_missing();
+}
+
+static const lam_fft_engine *engine_of(const lam_backend *backend)
+{
+    return lam_fft_lacks_library(backend) ? &lam_fft_stockham : backend->fft;
+}
+
 lam_status lam_fft_available(const lam_backend *backend, lam_error *err)
 {
-    return backend->fft->check ? backend->fft->check(err) : LAM_OK;
+    return engine_of(backend)->check ? engine_of(backend)->check(err) : LAM_OK;
 }
 
 static void destroy_plan(lam_fft_plan *plan)
 {
-    plan->device->backend->fft->destroy(plan);
+    engine_of(plan->device->backend)->destroy(plan);
     pthread_mutex_destroy(&plan->lock);
     free(plan);
 }
@@ -93,7 +103,7 @@ static lam_fft_plan *find_plan(lam_device *device, int64_t length)
 static lam_status make_plan(lam_device *device, int64_t length, lam_error *err)
 {
     LAM_TRY(lam_fft_available(device->backend, err));
-    const lam_fft_engine *engine = device->backend->fft;
+    const lam_fft_engine *engine = engine_of(device->backend);
     lam_fft_plan *plan = calloc(1, engine->plan_size);
     if (!plan)
         return lam_fail_memory(err, "its plan");
@@ -141,7 +151,7 @@ lam_status lam_fft_load(lam_device *device, int64_t length, lam_error *err)
     lam_fft_plan *plan;
     lam_error cause;
     LAM_TRY(outcome(device, length, get_plan(device, length, &plan, &cause), &cause, err));
-    if (!device->backend->fft->run_batch)
+    if (!engine_of(device->backend)->run_batch)
         return LAM_OK;
     LAM_TRY(lam_kernel_load(device, &pack, err));
     return lam_kernel_load(device, &unpack, err);
@@ -184,7 +194,7 @@ static lam_status run_batch(lam_queue *queue, lam_fft_plan *plan, lam_span work,
     const lam_span data = batch_in(work, plan);
     const lam_span spare = lam_span_part(work, data.offset - work.offset + data.bytes, plan->spare_bytes);
     pthread_mutex_lock(&plan->lock);
-    const lam_status status = queue->device->backend->fft->run_batch(queue, plan, data, spare, err);
+    const lam_status status = engine_of(queue->device->backend)->run_batch(queue, plan, data, spare, err);
     pthread_mutex_unlock(&plan->lock);
     return status;
 }
@@ -234,8 +244,8 @@ static lam_status check_and_run(lam_queue *queue, const lam_fft *fft, lam_error 
     LAM_REQUIRE(!lam_spans_overlap(fft->from.span, fft->to.span) ||
                     (fft->from.span.offset == fft->to.span.offset && fft->from.pitch == fft->to.pitch),
                 err, "its input and output overlap");
-    if (device->backend->fft->run)
-        return device->backend->fft->run(queue, plan, fft, err);
+    if (engine_of(device->backend)->run)
+        return engine_of(device->backend)->run(queue, plan, fft, err);
 
     LAM_REQUIRE(has_work(device, fft, fft->length), err, "it lacks work memory of its own");
     return run_batches(queue, plan, fft, err);
@@ -283,8 +293,8 @@ static lam_status run_columns(lam_queue *queue, const lam_fft2 *fft, const lam_f
                     holds(columns.bins, rows->rows, 2 * columns.across, device) &&
                     columns.bins.pitch % 2 == 0 && columns.bins.span.offset % 8 == 0,
                 err, "its columns do not fit their span");
-    if (device->backend->fft->run_columns)
-        return device->backend->fft->run_columns(queue, plan, &columns, err);
+    if (engine_of(device->backend)->run_columns)
+        return engine_of(device->backend)->run_columns(queue, plan, &columns, err);
 
     LAM_REQUIRE(has_work(device, rows, fft->height), err, "it lacks work memory of its own");
     const lam_span data = batch_in(fft->work, plan);
@@ -300,7 +310,7 @@ lam_status lam_fft2_load(lam_device *device, int64_t width, int64_t height, lam_
 {
     LAM_TRY(lam_fft_load(device, width, err));
     LAM_TRY(lam_fft_load(device, height, err));
-    return device->backend->fft->run_batch ? lam_kernel_load(device, &turn, err) : LAM_OK;
+    return engine_of(device->backend)->run_batch ? lam_kernel_load(device, &turn, err) : LAM_OK;
 }
 
 lam_status lam_queue_fft2(lam_queue *queue, const lam_fft2 *fft, lam_error *err)

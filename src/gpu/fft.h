@@ -1,6 +1,7 @@
-/* Fourier transforms of many real rows, and of real images: FFTW on the host, cuFFT on cuda, VkFFT on opencl.
+/* Fourier transforms of many real rows, and of real images: FFTW on the host, cuFFT on cuda, VkFFT on opencl,
+ * and kernels of our own where one of the last two is missing.
  *
- * On one back end and device model, a row's bytes depend on nothing but that row: not on how many others
+ * With one library and device model, a row's bytes depend on nothing but that row: not on how many others
  * there are, nor on where it lies. Across back ends, results agree within 1e-6 of the row's RMS. Neither
  * direction is normalised, so there and back multiplies by the length. */
 #ifndef LAM_GPU_FFT_H
@@ -35,7 +36,10 @@ typedef struct lam_fft {
     lam_span work;         /* lam_fft_work_bytes(), apart from both and from the work of any other queue */
 } lam_fft;
 
-/* Whether the back end has its library; if not, LAM_ERR_BACKEND says how to get it. Starts no device. */
+/* Whether our own kernels stand in for the back end's library. Starts no device. */
+bool lam_fft_lacks_library(const lam_backend *backend);
+
+/* LAM_ERR_BACKEND, with the cure, if it cannot transform. Starts no device. */
 lam_status lam_fft_available(const lam_backend *backend, lam_error *err);
 
 /* For either direction and any number of rows: none on the host, and on a GPU about 40M at most for rows of

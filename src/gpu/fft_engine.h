@@ -26,7 +26,8 @@ typedef struct lam_fft_columns {
 
 struct lam_fft_engine {
     size_t plan_size;
-    lam_status (*check)(lam_error *err); /* optional: is the library there? */
+    bool (*is_missing)(void);            /* optional: then lam_fft_stockham stands in */
+    lam_status (*check)(lam_error *err); /* optional: can it be used? */
     lam_status (*plan)(lam_fft_plan *plan, lam_error *err);
     void (*destroy)(lam_fft_plan *plan);
 
@@ -39,6 +40,6 @@ struct lam_fft_engine {
                             lam_error *err);
 };
 
-extern const lam_fft_engine lam_fft_fftw, lam_fft_cufft, lam_fft_vkfft;
+extern const lam_fft_engine lam_fft_fftw, lam_fft_cufft, lam_fft_vkfft, lam_fft_stockham;
 
 #endif

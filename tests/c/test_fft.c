@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "core/box.h"
-#include "gpu/fft.h"
+#include "gpu/fft_engine.h"
 #include "support/rig.h"
 
 static const float gap = 12345;
@@ -15,6 +15,10 @@ static void skip_unless_quick_or_asked(const test_rig *rig)
 {
     if (rig->info->is_gpu || rig->info->runs_cpu_kernels || getenv("LAMELLA_TEST_BACKENDS"))
         return;
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+    if (lam_fft_lacks_library(rig->backend)) /* then two kernels serve every length */
+        return;
+#endif
     print_message("slow on this device; set LAMELLA_TEST_BACKENDS=opencl to run it\n");
     skip();
 }
@@ -300,6 +304,11 @@ static void images_match_a_dft_and_come_back(void **state)
     check_images(rig, 1, 31, 1);
 }
 
+static bool always(void)
+{
+    return true;
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -311,5 +320,14 @@ int main(void)
         cmocka_unit_test(plans_ignore_a_decimal_comma),
         cmocka_unit_test(mistakes_are_refused),
     };
-    return rig_run_everywhere(tests, sizeof tests / sizeof tests[0]) != 0;
+    int failures = rig_run_everywhere(tests, LAM_COUNT(tests));
+
+    print_message("Without a library:\n");
+    lam_backend bare[] = {lam_backend_cuda, lam_backend_opencl};
+    const lam_fft_engine none = {.is_missing = always};
+    for (int i = 0; i < LAM_COUNT(bare); i++) {
+        bare[i].fft = &none;
+        failures += rig_run_on(&bare[i], tests, LAM_COUNT(tests));
+    }
+    return failures != 0;
 }

@@ -313,7 +313,7 @@ def test_ringing_beyond_the_range_of_floats_is_refused(lamella, tmp_path):
         assert "overflows" in lamella.fails("bin", "in.npy", "out.mrc", "--factor", 2, "--method", method)
 
 
-def test_cuda_without_cufft_refuses_or_is_passed_over(lamella, tmp_path):
+def test_cuda_with_a_wrong_path_to_cufft_refuses_or_is_passed_over(lamella, tmp_path):
     mock = lamella.binary.parent / "tests/mock"
     if not (mock / "libcuda.so.1").exists():
         pytest.skip("the mock driver is not built")
@@ -326,6 +326,8 @@ def test_cuda_without_cufft_refuses_or_is_passed_over(lamella, tmp_path):
     assert "libcufft.so" in lamella.fails(*command, "--backend", "cuda", env=env)
     assert lamella.json(*command, env=env)["backend"] != "cuda"
     assert_close(np.load(tmp_path / "out.npy"), volume, (2, 2, 2), "fourier")
+    report = lamella.json(*command, "--force", "--dry-run", env={**env, "LAMELLA_CUFFT": "off"})
+    assert report["backend"] == "cuda" and "own kernels stand in" in report["notices"][0]
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -1,6 +1,7 @@
 /* cuFFT, loaded at run time: it comes with the CUDA toolkit, not with the driver. */
 #include <dlfcn.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "core/library.h"
 #include "gpu/cuda/cuda.h"
@@ -27,7 +28,8 @@ enum {
 static struct {
     CUFFT_CALLS(FIELD)
 } cufft;
-static lam_error load_error;
+static bool is_missing;
+static lam_error load_error; /* of one that was asked for by name */
 
 struct cufft_plan {
     lam_fft_plan base;
@@ -66,29 +68,30 @@ static void load(void)
     static const lam_symbol symbols[] = {CUFFT_CALLS(SYMBOL)};
 
     const char *path = secure_getenv("LAMELLA_CUFFT");
-    const bool is_named = path && *path;
-    void *library = is_named ? dlopen(path, RTLD_LAZY | RTLD_LOCAL) : search();
+    const bool is_named = path && *path, is_off = is_named && strcmp(path, "off") == 0;
+    void *library = is_off ? NULL : is_named ? dlopen(path, RTLD_LAZY | RTLD_LOCAL) : search();
     const char *missing =
         library ? lam_library_bind(library, symbols, sizeof symbols / sizeof symbols[0]) : NULL;
-    if (missing)
+    if (is_off || !is_named)
+        is_missing = !library || missing;
+    else if (missing)
         lam_error_set(&load_error, LAM_ERR_BACKEND,
-                      "%s lacks %s; set LAMELLA_CUFFT to the path of libcufft.so", is_named ? path : "cuFFT",
-                      missing);
-    else if (!library && is_named)
-        lam_error_set(&load_error, LAM_ERR_BACKEND,
-                      "cannot load LAMELLA_CUFFT (%s); set it to the path of libcufft.so", dlerror());
+                      "%s lacks %s; set LAMELLA_CUFFT to the path of libcufft.so, or to off", path, missing);
     else if (!library)
         lam_error_set(&load_error, LAM_ERR_BACKEND,
-                      "there is no cuFFT that suits the driver; `pip install nvidia-cufft` "
-                      "(nvidia-cufft-cu12 for a CUDA 12 "
-                      "driver), and outside Python set LAMELLA_CUFFT to its libcufft.so; or install the CUDA "
-                      "toolkit, or use --backend opencl");
+                      "cannot load LAMELLA_CUFFT (%s); set it to the path of libcufft.so, or to off",
+                      dlerror());
+}
+
+static bool cufft_is_missing(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load);
+    return is_missing;
 }
 
 static lam_status cufft_check(lam_error *err)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load);
     return load_error.status ? lam_fail(err, LAM_ERR_BACKEND, "%s", load_error.message) : LAM_OK;
 }
 
@@ -163,6 +166,7 @@ static lam_status cufft_run(lam_queue *queue, lam_fft_plan *plan, lam_span data,
 
 const lam_fft_engine lam_fft_cufft = {
     .plan_size = sizeof(struct cufft_plan),
+    .is_missing = cufft_is_missing,
     .check = cufft_check,
     .plan = cufft_make,
     .destroy = cufft_unmake,

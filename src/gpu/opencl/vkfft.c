@@ -5,15 +5,12 @@
 
 #if !LAM_HAS_VKFFT
 
-static lam_status vkfft_check(lam_error *err)
+static bool vkfft_is_missing(void)
 {
-    return lam_fail(
-        err, LAM_ERR_BACKEND,
-        "lamella was built without VkFFT; install libvkfft-dev and build it again, or choose another "
-        "--backend");
+    return true;
 }
 
-const lam_fft_engine lam_fft_vkfft = {.check = vkfft_check};
+const lam_fft_engine lam_fft_vkfft = {.is_missing = vkfft_is_missing};
 
 #else
 

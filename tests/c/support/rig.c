@@ -206,7 +206,7 @@ static int end_test(void **state)
     return 0;
 }
 
-static int run_backend(const lam_backend *backend, const struct CMUnitTest *tests, size_t count)
+static int run_devices(const lam_backend *backend, const struct CMUnitTest *tests, size_t count)
 {
     const char *wanted = getenv("LAMELLA_TEST_BACKENDS"), *name = lam_backend_name(backend);
     if (wanted && !strstr(wanted, name))
@@ -228,7 +228,7 @@ static int run_backend(const lam_backend *backend, const struct CMUnitTest *test
     return failures;
 }
 
-int rig_run_everywhere(const struct CMUnitTest *tests, size_t count)
+int rig_run_on(const lam_backend *backend, const struct CMUnitTest *tests, size_t count)
 {
     struct CMUnitTest *copies = calloc(count, sizeof *copies);
     if (!copies)
@@ -237,17 +237,24 @@ int rig_run_everywhere(const struct CMUnitTest *tests, size_t count)
         copies[i] = tests[i];
         copies[i].teardown_func = end_test;
     }
+    const int failures = run_devices(backend, copies, count);
+    free(copies);
+    return failures;
+}
+
+int rig_run_everywhere(const struct CMUnitTest *tests, size_t count)
+{
     int failures = 0;
     for (int i = 0; lam_backend_at(i); i++)
-        failures += run_backend(lam_backend_at(i), copies, count);
+        failures += rig_run_on(lam_backend_at(i), tests, count);
 
     current.sim = sim_create((sim_config){.seed = 1});
-    failures += run_backend(sim_backend(current.sim), copies, count);
+    failures += rig_run_on(sim_backend(current.sim), tests, count);
     if (sim_live_objects(current.sim)) {
         print_error("the suite leaks objects\n");
         failures++;
     }
     sim_destroy(current.sim);
-    free(copies);
+    current.sim = NULL;
     return failures;
 }

@@ -26,6 +26,7 @@ void rig_close(test_rig *rig);
  * that cannot start is skipped with its reason, unless LAMELLA_TEST_BACKENDS, such as "cuda,opencl", names
  * it; where that is set, no others run. Returns the number of failures. */
 int rig_run_everywhere(const struct CMUnitTest *tests, size_t count);
+int rig_run_on(const lam_backend *backend, const struct CMUnitTest *tests, size_t count);
 
 /* Memory that lasts until the test ends, or rig_release(). */
 lam_span rig_take(test_rig *rig, lam_memory memory, int64_t bytes);

@@ -34,9 +34,10 @@ pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER sources EXCLUDE REGEX "/src/cli/[^/]*$")
 add_library(lamella STATIC ${sources})
-if(LAMELLA_SANITIZE STREQUAL thread) # watching the operations' inner loops would take minutes
-    list(FILTER sources INCLUDE REGEX "/src/(ops|codec)/")
+if(LAMELLA_SANITIZE STREQUAL thread) # watching the inner loops of arithmetic would take minutes
+    list(FILTER sources INCLUDE REGEX "/src/(ops/|codec/|cryo/ctf_search)")
     set_source_files_properties(${sources} PROPERTIES COMPILE_FLAGS -fno-sanitize=thread)
+    target_compile_options(lamella PRIVATE $<$<C_COMPILER_ID:GNU>:-Wno-tsan>) # our fences are for the card
 endif()
 target_include_directories(lamella PUBLIC include src)
 target_compile_definitions(lamella PRIVATE LAM_VERSION="${PROJECT_VERSION}")

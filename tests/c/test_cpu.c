@@ -44,7 +44,7 @@ static void finds_back_ends_by_name(void **state)
     assert_ok(lam_backend_find("auto", &found, &err));
     assert_null(found);
     assert_fails(lam_backend_find("CPU", &found, &err), LAM_ERR_USAGE,
-                 "'CPU'; choose one of auto, cuda, opencl, cpu");
+                 "'CPU'; choose one of auto, cuda, opencl, direct, cpu");
 }
 
 static void queues_run_beside_the_host_and_each_other(void **state)

@@ -77,7 +77,10 @@ static void run_blocks(lam_sim *sim, const struct sim_command *command)
         block.spans[i] = sim_address(command->args[i].span);
     if (posix_memalign(&block.shared, 64, lam_max(command->shared_bytes, 1)))
         abort();
+#ifndef __SANITIZE_THREAD__ /* which would spend most of its time here; the other builds look for such reads \
+                             */
     memset(block.shared, SIM_POISON, command->shared_bytes);
+#endif
 
     fenv_t callers;
     fegetenv(&callers);

@@ -233,7 +233,13 @@ def test_frames_and_ctf_take_arrays_and_files(lamella):
 
     [fit] = lm.ctf(expected, pixel_size=2)
     assert [fit["defocus_u"], fit["defocus_v"]] == pytest.approx(defocus[:2], abs=150)
-    assert lm.ctf("ours/*.mrc")[0]["defocus_u"] == fit["defocus_u"]
+    theirs = lamella.json("ctf", "ours/movie.mrc", "--out", "their_fits", "--backend", "cpu")["items"]
+    assert lm.ctf("ours/*.mrc", out="our_fits") == theirs == [fit | {"file": "ours/movie.mrc"}]
+    their_files, our_files = (
+        {file.name: file.read_bytes() for file in Path(folder).iterdir()}
+        for folder in ("their_fits", "our_fits")
+    )
+    assert our_files == their_files and len(our_files) > 1
 
     mrcfile.write("blank.mrc", np.ones_like(expected))
     with pytest.raises(lm.ItemsError, match=r"blank.mrc \(\w") as caught, pytest.warns(lm.Notice):

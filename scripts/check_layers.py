@@ -8,14 +8,15 @@ from pathlib import Path
 # The folders of src/ whose headers each one may include, besides its own and the public header.
 BELOW = {
     "cli": set(),
-    "api": {"ct", "cryo", "ops", "stream", "io", "codec", "gpu", "core"},
-    "ct": {"cryo", "ops", "stream", "io", "codec", "gpu", "core"},
-    "cryo": {"ops", "stream", "io", "codec", "gpu", "core"},
+    "api": {"ct", "cryo", "ops", "stream", "io", "codec", "gpu", "ranks", "core"},
+    "ct": {"cryo", "ops", "stream", "io", "codec", "gpu", "ranks", "core"},
+    "cryo": {"ops", "stream", "io", "codec", "gpu", "ranks", "core"},
     "ops": {"stream", "gpu", "core"},
-    "stream": {"io", "codec", "gpu", "core"},
-    "io": {"codec", "core"},
+    "stream": {"io", "codec", "gpu", "ranks", "core"},
+    "io": {"codec", "ranks", "core"},
     "codec": {"gpu", "core"},
     "gpu": {"core"},
+    "ranks": {"core"},
     "core": set(),
 }
 BACK_END_OR_FORMAT = re.compile(

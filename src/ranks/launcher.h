@@ -1,0 +1,15 @@
+/* What the program that started this process says of its fellows. Reads the environment and nothing else. */
+#ifndef LAM_RANKS_LAUNCHER_H
+#define LAM_RANKS_LAUNCHER_H
+
+#include <stdbool.h>
+
+typedef struct lam_launch {
+    int size;             /* 1 if the process is on its own */
+    bool is_mpirun;       /* Open MPI's */
+    const char *obstacle; /* NULL, or why the ranks cannot be joined, and the cure */
+} lam_launch;
+
+lam_launch lam_launch_read(void);
+
+#endif

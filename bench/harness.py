@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -43,10 +44,10 @@ class Bench:
         text = subprocess.check_output([*confine, self.build / "bench" / name, *map(str, args)], text=True)
         return [json.loads(line) for line in text.splitlines()]
 
-    def command(self, *args: object) -> Run:
+    def command(self, *args: object, launcher: Sequence[str] = ()) -> Run:
         start = time.perf_counter()
         with subprocess.Popen(
-            [self.build / "lamella", *map(str, args), "--json", "--quiet"], stdout=subprocess.PIPE
+            [*launcher, self.build / "lamella", *map(str, args), "--json", "--quiet"], stdout=subprocess.PIPE
         ) as process:
             assert process.stdout
             report = json.loads(process.stdout.read())

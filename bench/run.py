@@ -29,6 +29,7 @@ from stores import compression
 from tilt import tomogram
 
 from ct import large_scan, projectors, reconstruction, reconstruction_on_cpu
+from ranks import large_ranks, ranks
 
 ITERATIONS = 50
 WEIGHT = 1 / 15
@@ -255,9 +256,11 @@ SECTIONS = {
         movies_on_cpu,
         tomogram,
         cpu,
+        ranks,
         errors,
         large,
         large_scan,
+        large_ranks,
     )
 }
 

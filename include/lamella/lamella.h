@@ -168,6 +168,12 @@ LAM_API void lam_job_cancel(lam_job *job);
  * LAM_ERR_ITEMS. Valid until the job is next planned, run or destroyed. */
 LAM_API const char *lam_job_report(const lam_job *job);
 
+/* With the context's option "ranks" set to "share", the processes that mpirun or srun started together each
+ * run the same job, from files to files, and do a part of it. All get the status, the message and the report;
+ * only rank 0 gets callbacks. This gives the process's rank in the last plan or run, so that one alone may
+ * print them. It is 0 if the job was not shared, or rank 0 was lost. */
+LAM_API int lam_job_rank(const lam_job *job);
+
 /* ---- Descriptions ---- */
 
 /* Of the library that is running, such as "1.0.0". */

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "api/arrays.h"
+#include "api/together.h"
 #include "core/host.h"
 #include "core/json.h"
 #include "io/path.h"
@@ -137,8 +138,11 @@ static lam_status open_file_sink(lam_attempt *a, const lam_volume *volume, lam_e
         .keep_bits = (int)job->settings.keep_bits,
         .zarr = job->settings.zarr,
         .cache_bytes = lam_context_cache_bytes(job->context) / 2,
+        .ranks = a->run.ranks,
     };
-    lam_status status = lam_sink_check(job->output.path, volume, &params, &a->described, err);
+    lam_status status = lam_attempt_compare_inputs(a, recipe, err);
+    if (!status)
+        status = lam_sink_check(job->output.path, volume, &params, &a->described, err);
     if (!status && !a->is_dry)
         status = lam_sink_create(job->output.path, volume, &params, &a->sink, err);
     free(recipe);
@@ -209,19 +213,23 @@ static lam_status execute(lam_attempt *a, double *clock, lam_error *err)
 {
     lam_run *run = &a->run;
     const lam_track track = {run->trace, -1, 0};
-    run->on_progress = a->job->on_progress;
-    run->user = a->job->progress_user;
+    const bool leads = lam_ranks_leads(run->ranks);
 
     lam_source *shown = run->input;
     for (int i = 0; i < a->job->step_count; i++)
         shown = a->steps[i]->changes_field ? NULL : shown;
-    if (a->job->settings.preview)
+    if (a->job->settings.preview && leads)
         LAM_TRY(lam_preview_create(&a->goal, shown, a->sink, &a->preview, err));
     LAM_TRY(lam_agenda_run(&a->agenda, run, a->sink, err));
     LAM_TRY(lam_context_confirm(a->job->context, err));
+    LAM_TRY(lam_attempt_tally(a, err));
     LAM_TRY(count_nonfinite(a, err));
     if (run->input)
         LAM_TRY(lam_source_check_unchanged(run->input, err));
+    LAM_TRY(lam_sink_unite(a->sink, err));
+    LAM_TRY(lam_ranks_halt(run->ranks, LAM_OK, err));
+    if (!leads)
+        return LAM_OK;
     if (a->preview)
         lam_preview_finish_input(a->preview, run->stop);
     lam_trace_lap(track, "run", clock);
@@ -241,6 +249,8 @@ static lam_status execute(lam_attempt *a, double *clock, lam_error *err)
 static lam_status carry_out(lam_attempt *a, lam_error *err)
 {
     lam_job *job = a->job;
+    LAM_TRY(lam_context_settle(job->context, err));
+    LAM_TRY(lam_attempt_join(a, err));
     if (job->batch)
         return lam_attempt_batch(a, err);
     if (job->names)
@@ -253,7 +263,6 @@ static lam_status carry_out(lam_attempt *a, lam_error *err)
     double clock = lam_host_seconds();
 
     lam_volume result;
-    LAM_TRY(lam_context_settle(job->context, err));
     LAM_TRY(choose_scratch_dir(a, err));
     LAM_TRY(lam_attempt_meet_arrays(a, err));
     LAM_TRY(prepare_steps(a, &result, err));
@@ -282,9 +291,9 @@ static void release_steps(lam_attempt *a)
     lam_source_close(a->opened);
 }
 
-static void clean_up(lam_attempt *a, lam_status status, lam_error *err)
+static lam_status clean_up(lam_attempt *a, lam_status status, lam_error *err)
 {
-    const bool is_in_doubt = status && lam_context_confirm(a->job->context, NULL);
+    status = lam_attempt_halt(a, status, err);
     lam_attempt_leave_arrays(a, status);
     if (status && status != LAM_ERR_ITEMS) {
         lam_context_stop(a->job->context);
@@ -296,7 +305,7 @@ static void clean_up(lam_attempt *a, lam_status status, lam_error *err)
      * A file that fails before the output is touched, such as a scratch file, must not cost an earlier run's
      * work. */
     const bool is_untouched = a->sink && a->sink->voxels_taken == 0;
-    const bool is_worth_keeping = !is_in_doubt && status != LAM_ERR_DATA && status != LAM_ERR_FORMAT &&
+    const bool is_worth_keeping = !a->is_in_doubt && status != LAM_ERR_DATA && status != LAM_ERR_FORMAT &&
                                   (status != LAM_ERR_IO || is_untouched);
     const bool can_resume =
         a->sink && lam_sink_close(a->sink, is_worth_keeping && !lam_job_reads_array(a->job));
@@ -308,9 +317,11 @@ static void clean_up(lam_attempt *a, lam_status status, lam_error *err)
     release_steps(a);
     lam_preview_destroy(a->preview);
     lam_trace_destroy(a->run.trace);
-    json_decref(a->notices);
     free(a->scratch_dir);
+    status = lam_attempt_part(a, status, err);
+    json_decref(a->notices);
     atomic_store(&a->job->stop, false);
+    return status;
 }
 
 static lam_status attempt(lam_job *job, bool is_dry, lam_error *err)
@@ -325,14 +336,15 @@ static lam_status attempt(lam_job *job, bool is_dry, lam_error *err)
         .run = {.nan = (lam_nan)job->settings.nan,
                 .stop = &job->stop,
                 .notices = {post_notice, &a},
-                .lock = PTHREAD_MUTEX_INITIALIZER},
+                .lock = PTHREAD_MUTEX_INITIALIZER,
+                .on_progress = job->on_progress,
+                .user = job->progress_user},
     };
     lam_error error = {0};
     fenv_t callers; /* who may flush denormals */
     fegetenv(&callers);
     fesetenv(FE_DFL_ENV);
-    const lam_status status = carry_out(&a, &error);
-    clean_up(&a, status, &error);
+    const lam_status status = clean_up(&a, carry_out(&a, &error), &error);
     fesetenv(&callers);
     if (status && err)
         *err = error;

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "api/arrays.h"
+#include "api/together.h"
 #include "core/host.h"
 #include "core/json.h"
 
@@ -29,17 +30,17 @@ static lam_status check_options(const lam_job *job, lam_error *err)
 static lam_status make_report(const lam_attempt *a, const lam_batch *batch, lam_error *err)
 {
     const lam_budget *budget = &a->run.budget;
-    json_t *report =
-        json_pack("{ss so s[o] sb sf sI sI sI sO}", "backend", lam_backend_name(a->job->context->backend),
-                  "devices", lam_workers_report(budget), "steps", lam_step_report(batch->step, false),
-                  "dry_run", a->is_dry, "seconds", lam_host_seconds() - a->started_at, "peak_device_bytes",
-                  (json_int_t)batch->device_bytes, "host_bytes", (json_int_t)batch->host_bytes,
-                  "budget_bytes", (json_int_t)budget->device_bytes, "notices", a->notices);
+    json_t *report = json_pack(
+        "{ss so s[o] sb sf sI sI sI sO}", "backend", lam_backend_name(a->job->context->backend), "devices",
+        lam_workers_report(budget->devices, budget->workers), "steps", lam_step_report(batch->step, false),
+        "dry_run", a->is_dry, "seconds", lam_host_seconds() - a->started_at, "peak_device_bytes",
+        (json_int_t)batch->device_bytes, "host_bytes", (json_int_t)batch->host_bytes, "budget_bytes",
+        (json_int_t)budget->device_bytes, "notices", a->notices);
     if (json_object_update_new(report, lam_batch_report(batch))) {
         json_decref(report);
         report = NULL;
     }
-    return lam_report_text(report, &a->job->report, err);
+    return lam_report_text(lam_report_add_ranks(report, a), &a->job->report, err);
 }
 
 static lam_status outline(lam_batch *batch, lam_volume *result, lam_error *err)
@@ -69,6 +70,8 @@ static lam_status carry_out(lam_attempt *a, lam_batch *batch, lam_error *err)
     LAM_TRY(batch->type->plan(batch, err));
     if (!a->is_dry)
         LAM_TRY(lam_batch_run(batch, err));
+    LAM_TRY(lam_attempt_tally(a, err));
+    LAM_TRY(lam_ranks_halt(a->run.ranks, LAM_OK, err));
     LAM_TRY(make_report(a, batch, err));
     return lam_batch_verdict(batch, err);
 }
@@ -90,8 +93,6 @@ static lam_status attend(lam_attempt *a, char *const *names, lam_volume *result,
     if (!a->steps[0] || !(result || a->notices))
         return lam_fail_memory(err, "a job");
 
-    a->run.on_progress = job->on_progress;
-    a->run.user = job->progress_user;
     lam_batch batch = {
         .type = job->batch,
         .step = a->steps[0],
@@ -128,7 +129,6 @@ static lam_status attend_inputs(lam_attempt *a, lam_volume *result, lam_error *e
 
 lam_status lam_attempt_batch(lam_attempt *a, lam_error *err)
 {
-    LAM_TRY(lam_context_settle(a->job->context, err));
     LAM_TRY(lam_attempt_meet_arrays(a, err));
     return attend_inputs(a, NULL, err);
 }

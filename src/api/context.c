@@ -21,6 +21,7 @@
 
 static const char *const backend_names[] = {"auto", "cuda", "opencl", "direct", "cpu", NULL};
 static const char *const gather_names[] = {"auto", "0", "1", "2", "3", NULL};
+static const char *const ranks_names[] = {"ignore", "share", NULL};
 
 const lam_option lam_context_options[] = {
     {"backend", LAM_OPTION_TEXT, SETTING(backend), "auto", .variable = "LAMELLA_BACKEND",
@@ -40,7 +41,11 @@ const lam_option lam_context_options[] = {
              "into host memory, or packed and then copied"},
     {"timeout", LAM_OPTION_REAL, SETTING(timeout), "auto", 0, 1e6, .above_min = true,
      .placeholder = "SECONDS",
-     .help = "how long a device may take to answer; auto is a minute or more, to suit the plan"},
+     .help = "how long a device or a rank may take to answer; auto is a minute or more, to suit the plan"},
+    {"ranks", LAM_OPTION_CHOICE, SETTING(shares_ranks), .choices = ranks_names, .variable = "LAMELLA_RANKS",
+     .placeholder = "RULE",
+     .help = "whether the processes that mpirun or srun starts do one job together; by default the command "
+             "does, and the library does not"},
     {0},
 };
 
@@ -95,9 +100,17 @@ lam_status lam_context_settle(lam_context *context, lam_error *err)
     return named_backend(context, &backend, err);
 }
 
+void lam_context_move(lam_context *context, const lam_node *node)
+{
+    if (memcmp(&context->node, node, sizeof *node) != 0)
+        lam_context_stop(context);
+    context->node = *node;
+}
+
 int64_t lam_context_host_bytes(const lam_context *context)
 {
-    return context->settings.host_memory ? context->settings.host_memory : lam_host_free_bytes() / 2;
+    return context->settings.host_memory ? context->settings.host_memory
+                                         : lam_host_free_bytes() / 2 / (context->node.neighbours + 1);
 }
 
 int64_t lam_context_cache_bytes(const lam_context *context)
@@ -119,13 +132,32 @@ void lam_context_stop(lam_context *context)
 
 int lam_context_threads(const lam_context *context)
 {
-    return context->settings.threads ? (int)context->settings.threads : lam_host_threads();
+    return context->settings.threads
+               ? (int)context->settings.threads
+               : (int)lam_max(1, lam_host_threads() / (context->node.core_neighbours + 1));
+}
+
+static bool names_devices(const lam_context *context)
+{
+    const int option = lam_options_find(lam_context_options, "devices");
+    const char *variable = getenv(lam_context_options[option].variable);
+    return context->given >> option & 1 || (variable && *variable);
+}
+
+/* Deals the list out to the ranks that see the same devices, going round again if it is too short. */
+static lam_list share_of(const lam_node *node, lam_list all)
+{
+    lam_list own = {0};
+    for (int i = node->gpu_place % all.count; i < all.count; i += node->gpu_neighbours + 1)
+        own.values[own.count++] = all.values[i];
+    return own;
 }
 
 static lam_status open_workers(lam_context *context, const lam_backend *backend, lam_list wanted,
                                const lam_device_info *found, int count, lam_error *err)
 {
-    if (wanted.count < 0) /* all the GPUs, if there are any */
+    const bool is_rank = *context->node.host;
+    if (wanted.count < 0 || (is_rank && !names_devices(context))) /* all the GPUs, if there are any */
         for (wanted.count = 0; wanted.count < count && found[wanted.count].is_gpu == found[0].is_gpu;
              wanted.count++)
             wanted.values[wanted.count] = wanted.count;
@@ -135,6 +167,7 @@ static lam_status open_workers(lam_context *context, const lam_backend *backend,
                             "--devices: %s has no device %d, only 0 to %d; see `lamella devices`",
                             lam_backend_name(backend), wanted.values[i], count - 1);
 
+    wanted = share_of(&context->node, wanted);
     context->threads = lam_context_threads(context);
     LAM_TRY(lam_team_create(wanted.count, &context->crew, err));
     for (int i = 0; i < wanted.count; i++) {
@@ -241,10 +274,8 @@ static lam_status check_settings_allow(const lam_context *context, const lam_bac
                         "is in %s's memory, but the back end is set to %s; leave that to auto, or copy the "
                         "array to the host",
                         lam_backend_name(backend), lam_backend_name(named));
-    const int option = lam_options_find(lam_context_options, "devices");
-    const char *variable = getenv(lam_context_options[option].variable);
     const lam_list *devices = &context->settings.devices;
-    for (int i = 0; (context->given >> option & 1 || (variable && *variable)) && i < devices->count; i++)
+    for (int i = 0; names_devices(context) && i < devices->count; i++)
         if (devices->values[i] != index)
             return lam_fail(
                 err, LAM_ERR_USAGE,
@@ -282,10 +313,11 @@ lam_status lam_context_confirm(lam_context *context, lam_error *err)
 /* ---- Budgets ---- */
 
 /* What a worker can have of its device: an equal share of what is free, or held by this context's pools. */
-static lam_status spare_bytes(const lam_context *context, int worker, int64_t *bytes, lam_error *err)
+static lam_status spare_bytes(const lam_context *context, const lam_fleet *fleet, int worker, int64_t *bytes,
+                              lam_error *err)
 {
     const lam_device_info *device = &context->devices[worker];
-    int64_t spare, sharers = 0;
+    int64_t spare, sharers = lam_fleet_sharers(fleet, device);
     const lam_status status = lam_device_free_bytes(context->workers[worker].device, &spare, err);
     if (status) {
         lam_error_prefix(err, "asking for free memory");
@@ -316,7 +348,7 @@ static lam_status share_memory(const lam_context *context, lam_run *run, lam_err
                                               : INT64_MAX - 1;
     for (int i = 0; i < workers; i++) {
         int64_t spare;
-        LAM_TRY(spare_bytes(context, i, &spare, err));
+        LAM_TRY(spare_bytes(context, budget->fleet, i, &spare, err));
         budget->is_all_free |= spare < budget->device_bytes;
         budget->device_bytes = lam_min(budget->device_bytes, spare);
     }
@@ -334,6 +366,44 @@ static lam_status share_memory(const lam_context *context, lam_run *run, lam_err
             lam_min(budget->spill_bytes, lam_clamp(budget->device_bytes, 32 * MIB, 1024 * MIB));
     return LAM_OK;
 }
+
+/* ---- Among ranks ---- */
+
+static lam_status muster(lam_context *context, const lam_goal *goal, lam_run *run, lam_error *err)
+{
+    lam_member own = {context->node, "", context->worker_count, context->threads, context->devices};
+    lam_format(own.backend, sizeof own.backend, "%s", lam_backend_name(context->backend));
+    LAM_TRY(lam_fleet_muster(&run->fleet, run->ranks, &own, err));
+    run->budget.fleet = &run->fleet;
+
+    const lam_device_info *first = run->fleet.kinds;
+    for (const lam_device_info *kind = first; lam_goal_varies(goal) && kind < first + run->fleet.kind_count;
+         kind++)
+        if (strcmp(kind->backend, first->backend) != 0 || strcmp(kind->name, first->name) != 0)
+            lam_notice(
+                &run->notices,
+                "the ranks have both %s (%s) and %s (%s), so this job's last bits depend on which does what",
+                first->backend, first->name, kind->backend, kind->name);
+    return LAM_OK;
+}
+
+/* All take the smallest budget. What waits between sweeps goes to a file, which alone they can share. */
+static lam_status level_budgets(lam_run *run, lam_error *err)
+{
+    lam_budget *budget = &run->budget, *all;
+    LAM_TRY(lam_ranks_gather(run->ranks, budget, sizeof *budget, (void **)&all, err));
+    const lam_budget *least = all;
+    for (int rank = 1; rank < run->fleet.size; rank++)
+        least = all[rank].device_bytes < least->device_bytes ? &all[rank] : least;
+    budget->device_bytes = least->device_bytes;
+    budget->is_all_free = least->is_all_free;
+    budget->host_shares = least->host_shares;
+    budget->spill_bytes = 0;
+    free(all);
+    return LAM_OK;
+}
+
+/* ---- Starting ---- */
 
 static bool still_suits(const lam_context *context, const lam_goal *goal)
 {
@@ -372,7 +442,11 @@ lam_status lam_context_start(lam_context *context, const lam_goal *goal, lam_run
                                .threads = context->threads,
                                .stop = run->stop};
     LAM_TRY(lam_run_load(run, goal, err));
+    if (run->ranks)
+        LAM_TRY(muster(context, goal, run, err));
     LAM_TRY(share_memory(context, run, err));
+    if (run->ranks)
+        LAM_TRY(level_budgets(run, err));
     for (int i = 0; i < context->worker_count; i++)
         lam_worker_limit(&context->workers[i], run->budget.device_bytes);
     return LAM_OK;

@@ -10,6 +10,7 @@ typedef struct lam_context_settings {
     int64_t memory, host_memory, threads;
     double timeout;
     int gather; /* 0 for auto, or a mode plus 1 */
+    int shares_ranks;
 } lam_context_settings;
 
 extern const lam_option lam_context_options[];
@@ -27,10 +28,14 @@ struct lam_context {
     lam_device_info devices[LAM_MAX_LIST];
     int worker_count, threads;
     lam_team *crew;
+    lam_node node; /* as of the last job */
 };
 
 /* Applies the environment, and checks what can be checked with no device. */
 lam_status lam_context_settle(lam_context *context, lam_error *err);
+
+/* Says with which ranks the next job shares the machine. Devices, threads and host memory follow that. */
+void lam_context_move(lam_context *context, const lam_node *node);
 
 /* The host memory that jobs may use, and the part of it that goes to a source's cache. */
 int64_t lam_context_host_bytes(const lam_context *context);
@@ -46,7 +51,8 @@ lam_status lam_context_find_backend(const lam_context *context, const char *name
  * that ask for another. */
 lam_status lam_context_bind(lam_context *context, const lam_backend *backend, int index, lam_error *err);
 
-/* Opens workers that suit the goal, unless they are open, and gives `run` its workers and budgets. */
+/* Opens workers that suit the goal, unless they are open, and gives `run` its workers and budgets. For ranks
+ * this is a meeting. */
 lam_status lam_context_start(lam_context *context, const lam_goal *goal, lam_run *run, lam_error *err);
 
 /* Fails if a fault is yet reported for the work that has ended, which is then not to be trusted. */

@@ -330,6 +330,11 @@ void lam_job_cancel(lam_job *job)
     atomic_store(&job->stop, true);
 }
 
+int lam_job_rank(const lam_job *job)
+{
+    return job->rank;
+}
+
 const char *lam_job_report(const lam_job *job)
 {
     return job->report;

@@ -57,6 +57,7 @@ struct lam_job {
     void *progress_user, *notice_user;
     atomic_bool stop;
     char *report;
+    int rank;
 };
 
 typedef struct lam_attempt {
@@ -77,6 +78,8 @@ typedef struct lam_attempt {
     lam_agenda agenda;
     int64_t nonfinite;
     json_t *notices;
+    int64_t *units_by_rank;  /* NULL until ranks have done the work */
+    atomic_bool is_in_doubt; /* a device may have got wrong what it seemed to finish */
 } lam_attempt;
 
 /* Whether it reads an array, as its input or for an option. */
@@ -98,7 +101,8 @@ lam_status lam_attempt_batch(lam_attempt *attempt, lam_error *err);
 /* These give NULL when out of memory. The recipe is the options that decide the voxels, as one line. */
 json_t *lam_attempt_report(const lam_attempt *attempt);
 char *lam_attempt_recipe(const lam_attempt *attempt);
-json_t *lam_workers_report(const lam_budget *budget);
+json_t *lam_workers_report(const lam_device_info *devices, int count);
+json_t *lam_report_add_ranks(json_t *report, const lam_attempt *attempt); /* takes the reference */
 json_t *lam_step_report(const lam_op *op, bool is_measured);
 json_t *lam_volume_report(const lam_volume *volume, const char *path);
 

@@ -51,8 +51,10 @@ char *lam_attempt_recipe(const lam_attempt *a)
             recipe, json_integer((json_int_t)crc32_z(a->goal.ops[i]->fingerprint,
                                                      (const Bytef *)table->values, lam_table_bytes(table))));
     }
-    for (int i = 0; lam_goal_varies(&a->goal) && i < a->run.budget.workers; i++) {
-        const lam_device_info *device = &a->run.budget.devices[i];
+    const lam_budget *budget = &a->run.budget;
+    const int kinds = budget->fleet ? budget->fleet->kind_count : budget->workers;
+    for (int i = 0; lam_goal_varies(&a->goal) && i < kinds; i++) {
+        const lam_device_info *device = (budget->fleet ? budget->fleet->kinds : budget->devices) + i;
         if (i == 0 || strcmp(device->name, device[-1].name) != 0)
             recipe = lam_json_append(recipe, json_pack("[so]", device->backend, lam_json_text(device->name)));
     }
@@ -131,19 +133,38 @@ static json_t *store_report(const lam_attempt *a)
     return store;
 }
 
-json_t *lam_workers_report(const lam_budget *budget)
+json_t *lam_workers_report(const lam_device_info *devices, int count)
 {
-    json_t *devices = json_array();
-    for (int i = 0; i < budget->workers; i++)
-        devices = lam_json_append(devices, json_pack("{si so}", "index", budget->devices[i].index, "name",
-                                                     lam_json_text(budget->devices[i].name)));
-    return devices;
+    json_t *workers = json_array();
+    for (int i = 0; i < count; i++)
+        workers = lam_json_append(
+            workers, json_pack("{si so}", "index", devices[i].index, "name", lam_json_text(devices[i].name)));
+    return workers;
+}
+
+json_t *lam_report_add_ranks(json_t *report, const lam_attempt *a)
+{
+    if (!a->run.ranks)
+        return report;
+    json_t *ranks = json_array();
+    for (int rank = 0; rank < a->run.fleet.size; rank++) {
+        const lam_member *m = &a->run.fleet.members[rank];
+        ranks = lam_json_append(
+            ranks, json_pack("{so ss so si sI}", "host", lam_json_text(m->node.host), "backend", m->backend,
+                             "devices", lam_workers_report(m->devices, m->workers), "threads", m->threads,
+                             "units", (json_int_t)(a->units_by_rank ? a->units_by_rank[rank] : 0)));
+    }
+    if (json_object_set_new(report, "ranks", ranks) == 0)
+        return report;
+    json_decref(report);
+    return NULL;
 }
 
 json_t *lam_attempt_report(const lam_attempt *a)
 {
     const lam_run *run = &a->run;
-    json_t *devices = lam_workers_report(&run->budget), *steps = json_array(), *sweeps = json_array();
+    json_t *devices = lam_workers_report(run->budget.devices, run->budget.workers), *steps = json_array(),
+           *sweeps = json_array();
     for (int i = 0; i < a->job->step_count; i++)
         steps = lam_json_append(steps, lam_step_report(a->steps[i], true));
 
@@ -180,7 +201,7 @@ json_t *lam_attempt_report(const lam_attempt *a)
         json_object_set_new(report, "keep_bits", json_integer(a->goal.keep_bits));
     if (report && a->goal.pyramid)
         json_object_set_new(report, "compression", store_report(a));
-    return report;
+    return lam_report_add_ranks(report, a);
 }
 
 lam_status lam_report_text(json_t *report, char **text, lam_error *err)

@@ -48,8 +48,11 @@ static lam_status build_job(struct session *s, lam_error *err)
 {
     const request *asked = &s->asked;
     const bool is_batch = action_of(asked->steps[0]) == ACTION_BATCH;
-    if (lam_context_create(&s->context, err) || apply_settings(s, OWNER_CONTEXT, NULL, err) ||
-        lam_job_create(s->context, &s->job, err) || apply_settings(s, OWNER_JOB, NULL, err) ||
+    const char *ranks = getenv("LAMELLA_RANKS");
+    if (lam_context_create(&s->context, err) ||
+        (!(ranks && *ranks) && lam_context_set(s->context, "ranks", "share", err)) ||
+        apply_settings(s, OWNER_CONTEXT, NULL, err) || lam_job_create(s->context, &s->job, err) ||
+        apply_settings(s, OWNER_JOB, NULL, err) ||
         (asked->input && lam_job_read_file(s->job, asked->input, err)) ||
         (is_batch && lam_job_read_files(s->job, asked->files, asked->file_count, err)) ||
         (asked->output && lam_job_write_file(s->job, asked->output, err)))
@@ -111,7 +114,7 @@ static lam_status run(struct session *s, lam_error *err)
     signals_cancel(s->job);
     const lam_status status = asked->is_dry_run ? lam_job_plan(s->job, err) : lam_job_run(s->job, err);
     progress_erase(&s->meter);
-    if (status && status != LAM_ERR_ITEMS)
+    if ((status && status != LAM_ERR_ITEMS) || lam_job_rank(s->job) > 0)
         return status;
     if (action_of(asked->steps[0]) == ACTION_BATCH)
         return put_items(s, err) ? err->status : status;
@@ -183,13 +186,13 @@ int main(int argc, char **argv)
     lam_status status = obey(&s, argc, argv, &err);
     if (!status && (fflush(stdout) || ferror(stdout)))
         status = fail(&err, LAM_ERR_IO, "cannot write to standard output: %s", strerror(errno));
-    if (status)
+    if (status && !(s.job && lam_job_rank(s.job) > 0)) /* rank 0 speaks for all */
         put_error(&err, s.asked.as_json && status != LAM_ERR_ITEMS);
 
 #ifndef LAM_CHECKS_LEAKS
     /* The output is safe, and the kernel frees the rest sooner than a GPU driver would. */
     if (!status)
-        _exit(EXIT_SUCCESS);
+        quick_exit(EXIT_SUCCESS);
 #endif
 
     signals_forget_job();

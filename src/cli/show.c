@@ -114,10 +114,12 @@ static void put_steps(FILE *to, const json_t *report)
     }
 }
 
-/* Such as "cuda (NVIDIA H200, 3 workers)". */
+/* Such as "cuda (NVIDIA H200, 3 workers)", or "8 ranks, the first with" that. */
 static void put_workers(FILE *to, const json_t *report)
 {
     const json_t *workers = json_object_get(report, "devices");
+    if (json_object_get(report, "ranks"))
+        fprintf(to, "%zu ranks, the first with ", json_array_size(json_object_get(report, "ranks")));
     fprintf(to, "%s (", text_at(report, "backend"));
     const char *previous = "";
     for (size_t i = 0; i < json_array_size(workers); i++) {

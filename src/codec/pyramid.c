@@ -54,6 +54,13 @@ void lam_pyramid_grain(const lam_pyramid *pyramid, int encoded, int64_t grain[3]
     }
 }
 
+void lam_pyramid_fit_files(const lam_pyramid *pyramid, int levels, int64_t grain[3])
+{
+    for (int axis = 0; axis < 3; axis++)
+        grain[axis] =
+            common_multiple(grain[axis], pyramid->file[axis] * pyramid->level[levels - 1].factor[axis]);
+}
+
 lam_box lam_level_box(const lam_level *level, lam_box box)
 {
     for (int axis = 0; axis < 3; axis++)

@@ -27,6 +27,7 @@ typedef struct lam_pyramid {
     int64_t chunk[3]; /* as asked for; at most LAM_BLOCK_VOXELS wide */
     int levels;       /* 0 asks for as many as it takes to reach a single chunk */
     lam_level level[LAM_MAX_LEVELS];
+    int64_t file[3]; /* the voxels of a level that are stored together: a chunk, or a shard of them */
 } lam_pyramid;
 
 /* Completes a pyramid whose other fields are set. Levels end early once nothing is left to halve. */
@@ -35,6 +36,9 @@ void lam_pyramid_lay_out(lam_pyramid *pyramid, const int64_t size[3], bool halve
 /* Boxes of level 0 that start on multiples of `grain` hold whole planes of the chunks of the first `encoded`
  * levels, and whole voxels of the next. */
 void lam_pyramid_grain(const lam_pyramid *pyramid, int encoded, int64_t grain[3]);
+
+/* Makes `grain` coarser, so that such boxes also hold whole files of the first `levels`. */
+void lam_pyramid_fit_files(const lam_pyramid *pyramid, int levels, int64_t grain[3]);
 
 /* The voxels of a level whose last voxel of level 0 lies in `box`: boxes that tile the one tile the other. */
 lam_box lam_level_box(const lam_level *level, lam_box box);

@@ -6,6 +6,7 @@
 
 #include "core/json.h"
 #include "cryo/batch_outputs.h"
+#include "cryo/batch_ranks.h"
 
 #define MOST_NAMED 5 /* in the summary of failures */
 
@@ -49,6 +50,7 @@ lam_status lam_batch_survey(lam_batch *batch, lam_error *err)
     LAM_TRY(batch->type->survey(batch, err));
     if (batch->folder)
         LAM_TRY(lam_batch_check_outputs(batch, err));
+    LAM_TRY(lam_batch_compare(batch, err));
     for (int64_t i = 0; i < batch->count; i++)
         if (batch->items[i].state == LAM_ITEM_FAILED)
             announce_failure(batch, &batch->items[i]);
@@ -59,11 +61,13 @@ lam_status lam_batch_survey(lam_batch *batch, lam_error *err)
 lam_item *lam_batch_claim(lam_batch *batch)
 {
     while (!atomic_load(&batch->has_halted) && !atomic_load(batch->run->stop)) {
-        const int64_t index = atomic_fetch_add(&batch->next, 1);
-        if (index >= batch->count)
+        int64_t index;
+        if (lam_deal_take(&batch->deal, &index, NULL) || index >= batch->count)
             break;
-        if (batch->items[index].state == LAM_ITEM_PENDING)
+        if (batch->items[index].state == LAM_ITEM_PENDING) {
+            batch->run->units_taken++;
             return &batch->items[index];
+        }
     }
     return NULL;
 }
@@ -89,11 +93,15 @@ lam_status lam_item_judge(lam_batch *batch, lam_item *item, lam_status status, l
 
 void lam_item_settle(lam_batch *batch, lam_item *item)
 {
+    lam_run *run = batch->run;
+    if (item->state != LAM_ITEM_FAILED)
+        item->state = LAM_ITEM_OK;
+    if (!lam_ranks_leads(run->ranks)) {
+        lam_item_send(batch, item);
+        return;
+    }
     if (item->state == LAM_ITEM_FAILED)
         announce_failure(batch, item);
-    else
-        item->state = LAM_ITEM_OK;
-    lam_run *run = batch->run;
     pthread_mutex_lock(&run->lock);
     batch->settled++;
     if (run->on_progress)
@@ -103,17 +111,26 @@ void lam_item_settle(lam_batch *batch, lam_item *item)
 
 static lam_status work(lam_batch *batch, lam_error *err)
 {
-    if (batch->folder)
+    lam_ranks *ranks = batch->run->ranks;
+    if (batch->folder && lam_ranks_leads(ranks))
         LAM_TRY(lam_batch_prepare_outputs(batch, err));
+    LAM_TRY(lam_batch_open_deal(batch, err));
     LAM_TRY(batch->type->run(batch, err));
-    if (batch->settled < batch->pending)
+    LAM_TRY(lam_ranks_meet(ranks, batch->count, err));
+    if (!lam_ranks_leads(ranks))
+        return LAM_OK;
+    if (batch->settled < batch->pending) {
         LAM_TRY(check_stop(batch, err));
+        return lam_fail_memory(err, "a message between the ranks");
+    }
     return batch->folder ? batch->type->conclude(batch, err) : LAM_OK;
 }
 
 lam_status lam_batch_run(lam_batch *batch, lam_error *err)
 {
-    const lam_status status = work(batch, err);
+    lam_status status = work(batch, err);
+    if (status)
+        status = lam_ranks_halt(batch->run->ranks, status, err);
     const int64_t done = count_items(batch, LAM_ITEM_OK);
     if (status == LAM_ERR_CANCELLED)
         lam_error_set(err, status, "interrupted");

@@ -75,7 +75,7 @@ struct lam_batch {
     json_t *written;    /* what the report says of the shared outputs */
     int64_t device_bytes, host_bytes;
 
-    _Atomic int64_t next;
+    lam_deal deal;
     atomic_bool has_halted; /* a worker cannot go on, so the others take no more */
     int64_t pending, settled;
 };
@@ -83,7 +83,8 @@ struct lam_batch {
 /* All that comes before the devices: the class's survey, and the check of every output. Changes no file. */
 lam_status lam_batch_survey(lam_batch *batch, lam_error *err);
 
-/* After a failure, close the workers. What was finished stays. */
+/* After a failure, close the workers. What was finished stays. Ranks share the items out; only rank 0 learns
+ * how all of them ended, and writes the files that they share. */
 lam_status lam_batch_run(lam_batch *batch, lam_error *err);
 
 /* "items" and what goes with them; NULL when out of memory. */

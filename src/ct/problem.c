@@ -156,7 +156,7 @@ static lam_status claim_shelf(lam_problem *p, int64_t bytes, lam_error *err)
     lam_budget *budget = &p->run->budget;
     lam_worker *worker = p->run->workers;
     int64_t least;
-    if (budget->workers > 1 || bytes > budget->device_bytes / 4 * 3)
+    if (budget->workers > 1 || budget->fleet || bytes > budget->device_bytes / 4 * 3)
         return LAM_OK;
     LAM_TRY(lam_passes_least_bytes(p->passes, p->pass_count, budget, &least, err));
     if (bytes > budget->device_bytes - 2 * least)
@@ -173,10 +173,10 @@ static lam_status create_vector(lam_problem *p, lam_vector *vector, const int64_
     if (run->workers->shelf)
         return lam_stash_create_on_device(vector, size, run->workers->shelf, err);
     const int64_t bytes = lam_box_voxels(lam_box_of(size)) * (int64_t)sizeof(float);
-    const bool is_filed = lam_budget_keep(&run->budget, bytes) == LAM_KEEP_FILE;
-    run->budget.spill_bytes -= is_filed ? 0 : bytes;
-    run->solver_host_bytes += is_filed ? 0 : bytes;
-    return lam_stash_create(vector, lam_box_of(size), 1, is_filed ? run->scratch_dir : NULL, err);
+    const lam_keep keep = lam_budget_keep(&run->budget, bytes);
+    run->budget.spill_bytes -= keep == LAM_KEEP_FILE ? 0 : bytes;
+    run->solver_host_bytes += keep == LAM_KEEP_FILE ? 0 : bytes;
+    return lam_run_create_stash(run, lam_box_of(size), 1, keep, vector, err);
 }
 
 lam_status lam_problem_begin(lam_problem *p, lam_run *run, int volumes, int sinograms, int64_t projections,
@@ -280,6 +280,8 @@ lam_status lam_problem_norm(lam_problem *p, lam_vector *vector, double *norm, la
 {
     const int64_t *size = vector->sink.volume.size;
     const lam_array rows = {sizeof rows, p->row_sums, LAM_F32, {1, size[LAM_Y], size[LAM_Z]}};
+    const int64_t bytes = size[LAM_Y] * size[LAM_Z] * (int64_t)sizeof *p->row_sums;
+    memset(p->row_sums, 0, bytes); /* where other ranks fill them in */
     lam_sink *sink;
     LAM_TRY(lam_sink_create_array(&rows, &sink, err));
     const lam_status status =
@@ -288,6 +290,7 @@ lam_status lam_problem_norm(lam_problem *p, lam_vector *vector, double *norm, la
     if (status == LAM_ERR_DATA)
         return lam_fail(err, status, "reconstruct: the solver's sums overflow float32; scale the data down");
     LAM_TRY(status);
+    LAM_TRY(lam_ranks_unite(p->run->ranks, p->row_sums, bytes, err));
 
     double sum = 0;
     for (int64_t i = 0; i < size[LAM_Y] * size[LAM_Z]; i++)

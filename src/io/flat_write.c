@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "io/shared.h"
 #include "io/writer.h"
 
 void lam_flat_plan(lam_output *output, int64_t offset)
@@ -21,6 +22,23 @@ lam_status lam_flat_begin(lam_output *output, lam_error *err)
 {
     return lam_store_create(output->target.part, output->sink.name, output->bytes, true,
                             &((lam_flat_output *)output)->store, err);
+}
+
+/* What rank 0 has written so far must not reach the disk after the others' voxels beside it. */
+lam_status lam_flat_share(lam_output *output, lam_error *err)
+{
+    lam_flat_output *flat = (lam_flat_output *)output;
+    const int code = flat->store ? lam_target_flush(&output->target) : 0;
+    if (code)
+        return lam_fail_system(err, code, output->sink.name, "write");
+    lam_share_file(output->target.part);
+
+    int64_t place[] = {flat->layout.offset, output->bytes};
+    LAM_TRY(lam_ranks_follow(output->ranks, place, sizeof place, err));
+    flat->layout.offset = place[0];
+    return flat->store
+               ? LAM_OK
+               : lam_store_join(output->target.part, output->sink.name, place[1], true, &flat->store, err);
 }
 
 lam_status lam_flat_write(lam_output *output, lam_box box, const void *voxels, lam_error *err)

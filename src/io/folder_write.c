@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "io/series.h"
+#include "io/shared.h"
 #include "io/tiff_write.h"
 #include "io/writer.h"
 
@@ -116,6 +117,8 @@ static lam_status folder_write(lam_output *output, lam_box box, const void *voxe
                               O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666);
         if (fd < 0)
             return lam_fail_system(err, errno, output->sink.name, "write");
+        if (output->ranks)
+            lam_share_file(fd);
         int code =
             brings_head ? lam_write_fully(fd, 0, LAM_TIFF_HEAD_BYTES, ((struct folder *)output)->head) : 0;
         if (!code)

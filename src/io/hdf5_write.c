@@ -86,6 +86,7 @@ static lam_status hdf5_plan(lam_output *output, lam_error *err)
         output->largest_file = lam_deflate_bound(output->bytes) + chunks * CHUNK_OVERHEAD_BYTES;
         output->bytes = kept_bytes + STRUCTURE_BYTES;
         output->no_resume = "compressed HDF5 is not readable until it is complete";
+        output->no_sharing = "compressed HDF5 has one writer; leave out --deflate, or use .zarr";
     }
     return LAM_OK;
 }
@@ -266,6 +267,7 @@ const lam_writer lam_hdf5_writer = {
     .can_resume = hdf5_can_resume,
     .begin = hdf5_begin,
     .write = hdf5_write,
+    .share = lam_flat_share,
     .finish = hdf5_finish,
     .release = hdf5_release,
 };

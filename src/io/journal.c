@@ -34,6 +34,7 @@ struct record {
 
 struct lam_journal {
     int fd;
+    lam_ranks *relay; /* in place of the file */
     const char *name;
     uint64_t seed; /* the header's checksum */
     int64_t records;
@@ -138,6 +139,17 @@ int64_t lam_box_list_planes_covered(const lam_box_list *list, lam_box box)
     return lam_box_extent(box, LAM_Z);
 }
 
+lam_box lam_box_list_largest_in(const lam_box_list *list, lam_box box)
+{
+    lam_box largest = {0};
+    for (int64_t i = 0; i < list->count; i++) {
+        const lam_box part = lam_box_intersect(list->boxes[i], box);
+        if (lam_box_voxels(part) > lam_box_voxels(largest))
+            largest = part;
+    }
+    return largest;
+}
+
 static const char damaged[] = "the journal is damaged";
 
 static const char *check_header(int fd, const struct header *wanted)
@@ -228,8 +240,11 @@ static void checkpoint(lam_journal *journal)
     journal->marked = (lam_box_list){0};
     pthread_mutex_unlock(&journal->lock);
     const int code = journal->flush(journal->user);
-    if (!code) {
-        compact(&list);
+    compact(&list);
+    if (!code && journal->relay) {
+        lam_ranks_post(journal->relay, LAM_CHANNEL_JOURNAL, list.boxes, list.count * (int64_t)sizeof(lam_box),
+                       NULL);
+    } else if (!code) {
         write_records(journal, &list);
         fdatasync(journal->fd);
     }
@@ -264,20 +279,12 @@ static lam_status write_header(int fd, const char *name, const struct header *he
     return code ? lam_fail_system(err, code, name, "write its journal") : LAM_OK;
 }
 
-lam_status lam_journal_start(int fd, const char *name, const lam_journal_key *key, bool is_fresh,
-                             lam_flusher *flush, void *user, lam_journal **out, lam_error *err)
+static lam_status start_checkpoints(const lam_journal *model, lam_journal **out, lam_error *err)
 {
-    const struct header header = header_for(key);
-    const int64_t bytes = lseek(fd, 0, SEEK_END);
-    *out = NULL;
-    if (is_fresh)
-        LAM_TRY(write_header(fd, name, &header, bytes != 0, err));
-
     lam_journal *journal = *out = malloc(sizeof *journal);
     if (!journal)
         return lam_fail_memory(err, "the journal");
-    *journal = (lam_journal){.fd = fd, .name = name, .seed = header.checksum, .flush = flush, .user = user};
-    journal->records = is_fresh ? 0 : (bytes - record_offset(0)) / (int64_t)sizeof(struct record);
+    *journal = *model;
     pthread_mutex_init(&journal->lock, NULL);
     pthread_condattr_t steady;
     pthread_condattr_init(&steady);
@@ -292,6 +299,35 @@ lam_status lam_journal_start(int fd, const char *name, const lam_journal_key *ke
     lam_journal_close(journal, false);
     *out = NULL;
     return lam_fail(err, LAM_ERR_MEMORY, "cannot start a thread: %s; lower --threads", strerror(code));
+}
+
+lam_status lam_journal_start(int fd, const char *name, const lam_journal_key *key, bool is_fresh,
+                             lam_flusher *flush, void *user, lam_journal **out, lam_error *err)
+{
+    const struct header header = header_for(key);
+    const int64_t bytes = lseek(fd, 0, SEEK_END);
+    *out = NULL;
+    if (is_fresh)
+        LAM_TRY(write_header(fd, name, &header, bytes != 0, err));
+    const int64_t records = is_fresh ? 0 : (bytes - record_offset(0)) / (int64_t)sizeof(struct record);
+    return start_checkpoints(&(lam_journal){fd, NULL, name, header.checksum, records, flush, user}, out, err);
+}
+
+lam_status lam_journal_start_relay(lam_ranks *ranks, const char *name, lam_flusher *flush, void *user,
+                                   lam_journal **out, lam_error *err)
+{
+    return start_checkpoints(&(lam_journal){-1, ranks, name, .flush = flush, .user = user}, out, err);
+}
+
+static void mark_relayed(void *journal, const void *boxes, int64_t bytes)
+{
+    for (int64_t i = 0; i < bytes / (int64_t)sizeof(lam_box); i++)
+        lam_journal_mark(journal, ((const lam_box *)boxes)[i], NULL);
+}
+
+void lam_journal_listen(lam_journal *journal, lam_ranks *ranks)
+{
+    lam_ranks_listen(ranks, LAM_CHANNEL_JOURNAL, mark_relayed, journal);
 }
 
 lam_status lam_journal_mark(lam_journal *journal, lam_box box, lam_error *err)

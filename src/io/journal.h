@@ -3,6 +3,7 @@
 #define LAM_IO_JOURNAL_H
 
 #include "core/volume.h"
+#include "ranks/ranks.h"
 
 /* Hashes of all that must be the same for a run to take over another's work. */
 typedef struct lam_journal_key {
@@ -20,6 +21,9 @@ const char *lam_journal_load(int fd, const lam_journal_key *key, const int64_t s
 /* How many of the box's first planes the list's boxes cover between them. */
 int64_t lam_box_list_planes_covered(const lam_box_list *list, lam_box box);
 
+/* The most of `box` that any one of them covers. */
+lam_box lam_box_list_largest_in(const lam_box_list *list, lam_box box);
+
 /* Puts the output's data on the disk. Returns 0 or an errno value. */
 typedef int lam_flusher(void *user);
 
@@ -29,6 +33,12 @@ typedef struct lam_journal lam_journal;
  * about once a second: it calls `flush`, and then records the boxes that were marked before that. */
 lam_status lam_journal_start(int fd, const char *name, const lam_journal_key *key, bool is_fresh,
                              lam_flusher *flush, void *user, lam_journal **out, lam_error *err);
+
+/* For a rank other than 0, which has no journal of its own: its checkpoints post the boxes to rank 0. That
+ * one's journal is to listen, and records them with its own. */
+lam_status lam_journal_start_relay(lam_ranks *ranks, const char *name, lam_flusher *flush, void *user,
+                                   lam_journal **out, lam_error *err);
+void lam_journal_listen(lam_journal *journal, lam_ranks *ranks);
 
 /* Fails if a checkpoint could not flush. Safe in any thread. */
 lam_status lam_journal_mark(lam_journal *journal, lam_box box, lam_error *err);

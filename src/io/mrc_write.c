@@ -79,6 +79,18 @@ static lam_status mrc_adopt(lam_output *output, lam_box box, lam_error *err)
     return status;
 }
 
+static lam_status mrc_unite(lam_output *output, lam_error *err)
+{
+    struct mrc *self = (struct mrc *)output;
+    lam_stats *all;
+    LAM_TRY(lam_ranks_gather(output->ranks, &self->stats, sizeof self->stats, (void **)&all, err));
+    lam_stats_init(&self->stats);
+    for (int rank = 0; rank < lam_ranks_size(output->ranks); rank++)
+        lam_stats_merge(&self->stats, &all[rank]);
+    free(all);
+    return LAM_OK;
+}
+
 static void add_label(lam_mrc_header *header, const char *text)
 {
     char *label = header->labels[header->label_count++];
@@ -130,6 +142,8 @@ const lam_writer lam_mrc_writer = {
     .can_resume = lam_flat_can_resume,
     .begin = lam_flat_begin,
     .write = mrc_write,
+    .share = lam_flat_share,
+    .unite = mrc_unite,
     .adopt = mrc_adopt,
     .finish = mrc_finish,
     .release = lam_flat_release,

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "io/shared.h"
 #include "io/writer.h"
 
 static lam_status output_write(lam_sink *sink, lam_box box, const void *voxels, lam_error *err)
@@ -24,6 +25,12 @@ static lam_status output_write_level(lam_sink *sink, int level, lam_box box, con
     return output->writer->write_level(output, level, box, voxels, err);
 }
 
+static lam_status output_derive(lam_sink *sink, int level, lam_box box, lam_error *err)
+{
+    lam_output *output = (lam_output *)sink;
+    return output->writer->derive(output, level, box, err);
+}
+
 lam_status lam_output_mark(const lam_output *output, lam_box box, lam_error *err)
 {
     return output->no_resume ? LAM_OK : lam_journal_mark(output->journal, box, err);
@@ -40,10 +47,39 @@ static int64_t output_planes_held(const lam_sink *sink, lam_box box)
     return lam_box_list_planes_covered(&((const lam_output *)sink)->held, box);
 }
 
+static lam_box output_largest_held(const lam_sink *sink, lam_box box)
+{
+    return lam_box_list_largest_in(&((const lam_output *)sink)->held, box);
+}
+
 static lam_status output_adopt(lam_sink *sink, lam_box box, lam_error *err)
 {
     lam_output *output = (lam_output *)sink;
     return output->writer->adopt ? output->writer->adopt(output, box, err) : LAM_OK;
+}
+
+static lam_status flush(lam_output *output, lam_error *err)
+{
+    const int code = lam_target_flush(&output->target);
+    output->is_sound = code == 0;
+    return code ? lam_fail_system(err, code, output->sink.name, "write") : LAM_OK;
+}
+
+static lam_status output_unite(lam_sink *sink, lam_error *err)
+{
+    lam_output *output = (lam_output *)sink;
+    if (!output->ranks)
+        return LAM_OK;
+    if (!lam_ranks_leads(output->ranks)) {
+        LAM_TRY(lam_journal_stop(output->journal, err));
+        LAM_TRY(flush(output, err));
+    }
+    int64_t counts[] = {sink->voxels_taken, sink->stored_bytes, sink->host_blocks};
+    LAM_TRY(lam_ranks_add(output->ranks, counts, LAM_COUNT(counts), err));
+    sink->voxels_taken = counts[0];
+    sink->stored_bytes = counts[1];
+    sink->host_blocks = counts[2];
+    return output->writer->unite ? output->writer->unite(output, err) : LAM_OK;
 }
 
 static lam_status output_commit(lam_sink *sink, lam_error *err)
@@ -53,10 +89,7 @@ static lam_status output_commit(lam_sink *sink, lam_error *err)
     LAM_TRY(lam_journal_stop(output->journal, err));
     if (writer->finish)
         LAM_TRY(writer->finish(output, err));
-    const int code = lam_target_flush(&output->target);
-    output->is_sound = code == 0;
-    if (code)
-        return lam_fail_system(err, code, sink->name, "write");
+    LAM_TRY(flush(output, err));
     return lam_target_publish(&output->target, output->may_replace, output->is_obsolete, err);
 }
 
@@ -100,6 +133,8 @@ static lam_status plan(lam_output *output, const char *file, lam_error *err)
     if (params->input_stamp && !*params->input_stamp)
         output->no_resume = "an input in memory may have changed";
     LAM_TRY(output->writer->plan(output, err));
+    if (output->ranks && output->no_sharing)
+        return lam_fail(err, LAM_ERR_USAGE, "%s: ranks cannot share it: %s", name, output->no_sharing);
     if (output->needs_force && !params->force)
         return lam_fail(err, LAM_ERR_IO, "%s: already exists; use --force to replace it", name);
 
@@ -159,12 +194,55 @@ static lam_status begin(lam_output *output, lam_error *err)
     return output->writer->begin(output, err);
 }
 
+/* For a rank other than 0, which takes no lock and never removes anything. */
+static lam_status attach(lam_output *output, lam_error *err)
+{
+    const char *name = output->sink.name;
+    lam_target *target = &output->target;
+    lam_refresh_folder(target->parent);
+    if (!lam_target_reopen_part(target))
+        return lam_fail(err, LAM_ERR_IO,
+                        "%s: cannot open the unfinished %s that rank 0 has made; check the mount", name,
+                        target->part_leaf);
+    LAM_TRY(lam_journal_start_relay(output->ranks, name, flush_part, target, &output->journal, err));
+    return output->writer->share ? LAM_OK : output->writer->begin(output, err);
+}
+
+static lam_status begin_together(lam_output *output, lam_error *err)
+{
+    lam_ranks *ranks = output->ranks;
+    LAM_TRY(lam_shared_check_folder(output->target.parent_path, ranks, err));
+    if (lam_ranks_leads(ranks)) {
+        LAM_TRY(begin(output, err));
+        lam_journal_listen(output->journal, ranks);
+    }
+    lam_box_list *held = &output->held;
+    int64_t bytes = held->count * (int64_t)sizeof(lam_box);
+    void *boxes;
+    LAM_TRY(lam_ranks_follow_copy(ranks, held->boxes, &bytes, &boxes, err));
+    free(held->boxes);
+    *held = (lam_box_list){boxes, bytes / (int64_t)sizeof(lam_box)};
+    if (!lam_ranks_leads(ranks))
+        LAM_TRY(attach(output, err));
+    return output->writer->share ? output->writer->share(output, err) : LAM_OK;
+}
+
 lam_status lam_output_open(const lam_writer *writer, const lam_path *path, const lam_volume *volume,
                            const lam_sink_params *params, bool may_create, lam_sink **out, lam_error *err)
 {
-    static const lam_sink_class type = {output_write,        output_mark_done,  output_planes_held,
-                                        output_adopt,        output_commit,     output_close,
-                                        output_write_pieces, output_write_level};
+    static const lam_sink_class type = {
+        .write = output_write,
+        .mark_done = output_mark_done,
+        .planes_held = output_planes_held,
+        .largest_held = output_largest_held,
+        .adopt = output_adopt,
+        .unite = output_unite,
+        .commit = output_commit,
+        .close = output_close,
+        .write_pieces = output_write_pieces,
+        .write_level = output_write_level,
+        .derive = output_derive,
+    };
     const size_t path_bytes = strlen(path->whole) + 1;
     lam_output *output = calloc(1, writer->struct_bytes + path_bytes);
     if (!output)
@@ -175,15 +253,18 @@ lam_status lam_output_open(const lam_writer *writer, const lam_path *path, const
     output->params = params;
     output->dataset = path->dataset ? name + (path->dataset - path->whole) : NULL;
     output->keep_bits = params->keep_bits;
+    output->ranks = params->ranks;
     output->is_sound = true;
 
     lam_status status = plan(output, path->file, err);
     if (!status && may_create)
-        status = begin(output, err);
+        status = output->ranks ? begin_together(output, err) : begin(output, err);
     output->params = NULL;
-    if (status)
-        output_close(&output->sink, true);
-    else
+    if (!status) {
         *out = &output->sink;
+        return LAM_OK;
+    }
+    status = lam_ranks_halt(output->ranks, status, err); /* the others may have begun to write */
+    output_close(&output->sink, true);
     return status;
 }

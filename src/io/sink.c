@@ -136,6 +136,12 @@ lam_status lam_sink_write_level(lam_sink *sink, int level, lam_box box, const vo
     return sink->type->write_level(sink, level, box, voxels, err);
 }
 
+lam_status lam_sink_derive(lam_sink *sink, int level, lam_box file, lam_error *err)
+{
+    LAM_TRY(check_level(sink, level, file, err));
+    return sink->type->derive(sink, level, file, err);
+}
+
 lam_status lam_sink_mark_done(lam_sink *sink, lam_box box, lam_error *err)
 {
     if (lam_box_is_empty(box) || !sink->type->mark_done)
@@ -149,6 +155,11 @@ int64_t lam_sink_planes_held(const lam_sink *sink, lam_box box)
     return sink->type->planes_held ? sink->type->planes_held(sink, box) : 0;
 }
 
+lam_box lam_sink_largest_held(const lam_sink *sink, lam_box box)
+{
+    return sink->type->largest_held ? sink->type->largest_held(sink, box) : (lam_box){0};
+}
+
 lam_status lam_sink_adopt(lam_sink *sink, lam_box box, lam_error *err)
 {
     if (lam_box_is_empty(box))
@@ -160,6 +171,11 @@ lam_status lam_sink_adopt(lam_sink *sink, lam_box box, lam_error *err)
         LAM_TRY(sink->type->adopt(sink, box, err));
     sink->voxels_taken += lam_box_voxels(box);
     return LAM_OK;
+}
+
+lam_status lam_sink_unite(lam_sink *sink, lam_error *err)
+{
+    return sink->type->unite ? sink->type->unite(sink, err) : LAM_OK;
 }
 
 lam_status lam_sink_commit(lam_sink *sink, lam_error *err)

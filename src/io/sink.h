@@ -1,12 +1,16 @@
 /* Where voxels go. Boxes that do not overlap are written in any order, by several threads at once, and the
  * bytes that result depend on neither the boxes nor their order.
  *
- * A file grows under a hidden name beside its own, and takes that name only once complete and flushed. */
+ * A file grows under a hidden name beside its own, and takes that name only once complete and flushed.
+ *
+ * Ranks each have a sink of their own for one output. They create it together, write their boxes, and unite;
+ * rank 0 alone commits. */
 #ifndef LAM_IO_SINK_H
 #define LAM_IO_SINK_H
 
 #include "codec/pyramid.h"
 #include "io/source.h"
+#include "ranks/ranks.h"
 
 typedef struct lam_sink lam_sink;
 
@@ -23,6 +27,9 @@ typedef struct lam_sink_class {
     lam_status (*write_level)(lam_sink *sink, int level, lam_box box, const void *voxels, lam_error *err);
     lam_source *(*read_back)(const lam_sink *sink);
     lam_site (*locate)(const lam_sink *sink, lam_box box); /* only in device memory */
+    lam_status (*derive)(lam_sink *sink, int level, lam_box box, lam_error *err);
+    lam_box (*largest_held)(const lam_sink *sink, lam_box box);
+    lam_status (*unite)(lam_sink *sink, lam_error *err);
 } lam_sink_class;
 
 struct lam_sink {
@@ -35,6 +42,7 @@ struct lam_sink {
 
     /* For a store of compressed chunks. Other outputs have no levels. */
     lam_pyramid pyramid;
+    int streamed_levels;          /* see lam_sink_derive(); 0 for all */
     _Atomic int64_t stored_bytes; /* of all its chunks, but for those that an interrupted run left */
     _Atomic int64_t host_blocks;  /* that libblosc encoded */
 };
@@ -71,6 +79,7 @@ typedef struct lam_sink_params {
     int keep_bits;     /* what the voxels come rounded to, for the metadata and the pyramid; 0 for all */
     lam_zarr_params zarr;
     int64_t cache_bytes; /* the most host memory for what comes before its turn; 0 for a default */
+    lam_ranks *ranks;    /* that share the output; creating it is then a meeting */
 } lam_sink_params;
 
 /* Finds all that would stop lam_sink_create(), and touches nothing. Fills `described` but for `type`. */
@@ -101,14 +110,25 @@ lam_status lam_sink_write_pieces(lam_sink *sink, int level, lam_box box, const v
 /* As lam_sink_write(), for any box of a level above 0. The store makes the coarser ones from it. */
 lam_status lam_sink_write_level(lam_sink *sink, int level, lam_box box, const void *voxels, lam_error *err);
 
+/* Each file of a store must come from one rank. So ranks write boxes that are whole files of the first
+ * `streamed_levels`, and the store stops there. This makes one file of a later level, from the finished level
+ * before it. */
+lam_status lam_sink_derive(lam_sink *sink, int level, lam_box file, lam_error *err);
+
 /* Says that all of `box` has been written, so that a later run can resume from it. Safe in any thread. */
 lam_status lam_sink_mark_done(lam_sink *sink, lam_box box, lam_error *err);
 
 /* How many of the box's first planes an interrupted run left complete. */
 int64_t lam_sink_planes_held(const lam_sink *sink, lam_box box);
 
+/* A large part of the box that it left complete, wherever that lies; empty if there is none. */
+lam_box lam_sink_largest_held(const lam_sink *sink, lam_box box);
+
 /* Stands in for lam_sink_write() on a box that is held. A store then sees to all its levels. */
 lam_status lam_sink_adopt(lam_sink *sink, lam_box box, lam_error *err);
+
+/* A meeting, after the last write: flushes what this rank wrote, and gives rank 0 the counts of all. */
+lam_status lam_sink_unite(lam_sink *sink, lam_error *err);
 
 /* Completes, flushes and names the output. Refuses unless as many voxels came as the volume has. */
 lam_status lam_sink_commit(lam_sink *sink, lam_error *err);

@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 
 #include "io/array.h"
-#include "io/scratch.h"
+#include "io/shared.h"
 #include "io/store.h"
 
 struct lam_spill {
@@ -47,13 +47,18 @@ static lam_status hold_in_memory(lam_spill *spill, int64_t bytes, lam_error *err
     return LAM_OK;
 }
 
-static lam_status hold_in_file(lam_spill *spill, int64_t bytes, const char *directory, lam_error *err)
+static lam_status hold_in_file(lam_spill *spill, int64_t bytes, const char *directory, lam_ranks *ranks,
+                               lam_error *err)
 {
-    LAM_TRY(lam_scratch_open(&spill->scratch, directory, err));
+    LAM_TRY(lam_shared_scratch_open(&spill->scratch, directory, ranks, err));
     const lam_file *file = &spill->scratch.file;
-    LAM_TRY(lam_check_free_space(file->fd, bytes, file->name, err));
-    LAM_TRY(lam_store_create(file->fd, file->name, bytes, false, &spill->store, err));
-    return lam_store_await_space(spill->store, err);
+    if (lam_ranks_leads(ranks)) {
+        LAM_TRY(lam_check_free_space(file->fd, bytes, file->name, err));
+        LAM_TRY(lam_store_create(file->fd, file->name, bytes, false, &spill->store, err));
+        LAM_TRY(lam_store_await_space(spill->store, err));
+    }
+    LAM_TRY(lam_ranks_meet(ranks, bytes, err));
+    return spill->store ? LAM_OK : lam_store_join(file->fd, file->name, bytes, false, &spill->store, err);
 }
 
 lam_status lam_spill_check_directory(const char *directory, int64_t bytes, lam_error *err)
@@ -65,7 +70,8 @@ lam_status lam_spill_check_directory(const char *directory, int64_t bytes, lam_e
     return status;
 }
 
-lam_status lam_spill_create(const int64_t size[3], const char *directory, lam_spill **out, lam_error *err)
+lam_status lam_spill_create(const int64_t size[3], const char *directory, lam_ranks *ranks, lam_spill **out,
+                            lam_error *err)
 {
     static const lam_source_class source_type = {.format = "spill", .read = spill_read};
     static const lam_sink_class sink_type = {.write = spill_write};
@@ -88,7 +94,7 @@ lam_status lam_spill_create(const int64_t size[3], const char *directory, lam_sp
         .scratch.file.fd = -1,
     };
     const lam_status status =
-        directory ? hold_in_file(spill, bytes, directory, err) : hold_in_memory(spill, bytes, err);
+        directory ? hold_in_file(spill, bytes, directory, ranks, err) : hold_in_memory(spill, bytes, err);
     if (status)
         lam_spill_destroy(spill);
     else

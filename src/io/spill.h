@@ -8,8 +8,10 @@
 typedef struct lam_spill lam_spill;
 
 /* Holds float32 voxels; `size` may exceed LAM_MAX_AXIS. A NULL `directory` selects host memory. A file's
- * space is reserved at once, and nothing is left of it however the process ends. */
-lam_status lam_spill_create(const int64_t size[3], const char *directory, lam_spill **out, lam_error *err);
+ * space is reserved at once, and nothing is left of it however the process ends. With `ranks` this is a
+ * meeting, and they get one file. */
+lam_status lam_spill_create(const int64_t size[3], const char *directory, lam_ranks *ranks, lam_spill **out,
+                            lam_error *err);
 void lam_spill_destroy(lam_spill *spill);
 
 /* Fails unless files of `bytes` in all could be made in `directory` now. */

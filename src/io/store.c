@@ -59,14 +59,12 @@ static void *reserve(void *argument)
     return NULL;
 }
 
-lam_status lam_store_create(int fd, const char *name, int64_t bytes, bool is_lasting, lam_store **out,
-                            lam_error *err)
+lam_status lam_store_join(int fd, const char *name, int64_t bytes, bool is_lasting, lam_store **out,
+                          lam_error *err)
 {
     *out = NULL;
     LAM_TRY(lam_check_file_limit(bytes, name, err));
-    if (ftruncate(fd, bytes))
-        return lam_fail_system(err, errno, name, "write");
-    lam_store *store = calloc(1, sizeof *store);
+    lam_store *store = *out = calloc(1, sizeof *store);
     if (!store)
         return lam_fail_memory(err, "the output");
     store->fd = fd;
@@ -79,6 +77,18 @@ lam_status lam_store_create(int fd, const char *name, int64_t bytes, bool is_las
         store->mapping = lam_huge_map(fd, bytes);
     else
         store->writes_back = is_lasting;
+    return LAM_OK;
+}
+
+lam_status lam_store_create(int fd, const char *name, int64_t bytes, bool is_lasting, lam_store **out,
+                            lam_error *err)
+{
+    *out = NULL;
+    LAM_TRY(lam_check_file_limit(bytes, name, err));
+    if (ftruncate(fd, bytes))
+        return lam_fail_system(err, errno, name, "write");
+    LAM_TRY(lam_store_join(fd, name, bytes, is_lasting, out, err));
+    lam_store *store = *out;
 
     /* A disk reserves space at once, but tmpfs has to clear it. */
     const int64_t reservers = store->mapping ? lam_clamp(lam_host_threads() / 4, 1, MAX_RESERVERS) : 1;
@@ -87,7 +97,6 @@ lam_status lam_store_create(int fd, const char *name, int64_t bytes, bool is_las
         store->reserver_count++;
     if (store->reserver_count == 0)
         reserve(store);
-    *out = store;
     return LAM_OK;
 }
 

@@ -11,6 +11,10 @@ typedef struct lam_store lam_store;
  * be flushed, so that writing back early pays. `fd` and `name` must outlive the store. */
 lam_status lam_store_create(int fd, const char *name, int64_t bytes, bool is_lasting, lam_store **out,
                             lam_error *err);
+
+/* Likewise for a file of which another process has created the store. */
+lam_status lam_store_join(int fd, const char *name, int64_t bytes, bool is_lasting, lam_store **out,
+                          lam_error *err);
 void lam_store_destroy(lam_store *store);
 
 /* Waits until all space is reserved, or proves not to be there. */

@@ -18,6 +18,7 @@ typedef struct lam_output {
     const lam_sink_params *params; /* valid until `begin` returns */
     const char *dataset;           /* what followed "file.h5:", or NULL */
     int keep_bits;                 /* as in `params` */
+    lam_ranks *ranks;              /* likewise */
     lam_target target;
     bool is_input; /* the target is the job's input */
 
@@ -27,6 +28,7 @@ typedef struct lam_output {
     bool needs_force;               /* starts as whether the target exists */
     bool may_replace;               /* starts as `force` */
     const char *no_resume;          /* why an interrupted run cannot be taken over */
+    const char *no_sharing;         /* why ranks cannot write it together, and the cure */
     uint64_t variant;               /* a hash of whatever else decides the part's layout */
     int64_t journal_planes;         /* if set, the format alone marks boxes, in a volume of this depth */
     lam_obsolete_test *is_obsolete; /* for a folder */
@@ -48,6 +50,11 @@ struct lam_writer {
     lam_status (*begin)(lam_output *output, lam_error *err);
     lam_status (*write)(lam_output *output, lam_box box, const void *voxels, lam_error *err);
     /* The rest may be NULL. */
+    /* A meeting, once rank 0 has begun. The others have the part open, and get this in place of begin(). */
+    lam_status (*share)(lam_output *output, lam_error *err);
+    /* A meeting, which brings rank 0 what finish() needs to know of the others' boxes. */
+    lam_status (*unite)(lam_output *output, lam_error *err);
+    lam_status (*derive)(lam_output *output, int level, lam_box box, lam_error *err);
     lam_status (*write_pieces)(lam_output *output, int level, lam_box box, const void *pieces, int64_t bytes,
                                lam_error *err);
     lam_status (*write_level)(lam_output *output, int level, lam_box box, const void *voxels, lam_error *err);
@@ -80,6 +87,7 @@ typedef struct lam_flat_output {
 void lam_flat_plan(lam_output *output, int64_t offset);
 bool lam_flat_can_resume(lam_output *output);
 lam_status lam_flat_begin(lam_output *output, lam_error *err);
+lam_status lam_flat_share(lam_output *output, lam_error *err);
 lam_status lam_flat_write(lam_output *output, lam_box box, const void *voxels, lam_error *err);
 lam_status lam_flat_put(lam_output *output, int64_t offset, const void *data, int64_t bytes, lam_error *err);
 void lam_flat_release(lam_output *output);
@@ -87,6 +95,6 @@ void lam_flat_release(lam_output *output);
 /* The members that most flat writers have in common. */
 #define LAM_FLAT_WRITER                                                                                  \
     .struct_bytes = sizeof(lam_flat_output), .can_resume = lam_flat_can_resume, .begin = lam_flat_begin, \
-    .write = lam_flat_write, .release = lam_flat_release
+    .share = lam_flat_share, .write = lam_flat_write, .release = lam_flat_release
 
 #endif

@@ -227,8 +227,7 @@ lam_status lam_agenda_run(lam_agenda *agenda, lam_run *run, lam_sink *sink, lam_
         if (phase->keep == LAM_KEEP_DEVICE)
             status = lam_run_create_resident(run, stored_output(phase), result, err);
         else if (phase->keep != LAM_KEEP_OUTPUT)
-            status = lam_stash_create(result, stored_output(phase), 1,
-                                      phase->keep == LAM_KEEP_FILE ? run->scratch_dir : NULL, err);
+            status = lam_run_create_stash(run, stored_output(phase), 1, phase->keep, result, err);
         if (!status)
             status = run_phase(agenda, i, run, result, sink, err);
         run->input = &result->source;

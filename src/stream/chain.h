@@ -18,6 +18,7 @@ typedef struct lam_chain {
     int keep_bits;                   /* that the output is rounded to; 0 for all */
     const lam_pyramid *pyramid;      /* the sink's, if it is a store */
     int encoded;                     /* how many of its levels the device encodes */
+    int streamed;                    /* if ranks share it: of how many a unit holds whole files; else 0 */
     lam_box region[LAM_MAX_OPS + 1]; /* all that is needed of each level */
     int64_t reach[LAM_MAX_OPS];      /* the most planes that one output plane needs */
     int64_t pace[LAM_MAX_OPS];       /* the most new ones that the next needs; at least 1 */

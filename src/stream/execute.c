@@ -2,8 +2,11 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 
 #include "core/host.h"
+#include "io/stamp.h"
+#include "stream/coarse.h"
 #include "stream/pipeline.h"
 #include "stream/stash.h"
 
@@ -22,14 +25,30 @@ int64_t lam_run_lane_bytes(const lam_run *run, const lam_tiling *tiling, int wor
     return needs_ring ? lam_run_chunk_bytes(run, tiling) : 0;
 }
 
-void lam_run_advance(lam_run *run, double seconds)
+void lam_run_show_progress(lam_run *run, double fraction)
 {
-    if (!run->on_progress || run->share == 0)
+    if (!run->on_progress)
         return;
     pthread_mutex_lock(&run->lock);
-    run->done += run->share * seconds / run->plan_seconds;
+    run->done += fraction;
     run->on_progress(run->user, fmin(run->done, 1));
     pthread_mutex_unlock(&run->lock);
+}
+
+void lam_run_advance(lam_run *run, double seconds)
+{
+    if (run->share == 0)
+        return;
+    const double fraction = run->share * seconds / run->plan_seconds;
+    if (lam_ranks_leads(run->ranks))
+        lam_run_show_progress(run, fraction);
+    else
+        lam_ranks_post(run->ranks, LAM_CHANNEL_PROGRESS, &fraction, sizeof fraction, NULL);
+}
+
+lam_deal lam_run_deal(const lam_run *run)
+{
+    return (lam_deal){run->ranks, run->fleet.workers_before, run->budget.workers, run->fleet.workers};
 }
 
 lam_status lam_run_load(lam_run *run, const lam_goal *goal, lam_error *err)
@@ -54,17 +73,28 @@ lam_status lam_run_load_outlets(lam_run *run, lam_error *err)
     return LAM_OK;
 }
 
-lam_status lam_run_survey(lam_run *run, lam_box box, lam_survey *survey, lam_error *err)
+static lam_status survey_alone(lam_run *run, lam_box box, lam_survey *survey, lam_error *err)
 {
     const lam_survey_params params = {run->workers[0].team, run->stop,
                                       .stops_at_nonfinite = run->nan == LAM_NAN_ERROR};
     return lam_survey_source(run->input, box, &params, survey, err);
 }
 
+lam_status lam_run_survey(lam_run *run, lam_box box, lam_survey *survey, lam_error *err)
+{
+    const int64_t size = lam_ranks_size(run->ranks), own = lam_ranks_own(run->ranks);
+    const int64_t first = box.lo[LAM_Z], planes = lam_box_extent(box, LAM_Z);
+    box = lam_box_with(box, LAM_Z, first + planes * own / size, first + planes * (own + 1) / size);
+    *survey = lam_survey_empty();
+    if (!lam_box_is_empty(box))
+        LAM_TRY(survey_alone(run, box, survey, err));
+    return lam_survey_unite(survey, run->ranks, err);
+}
+
 lam_status lam_run_refuse_nonfinite(lam_run *run, lam_box box, lam_error *err)
 {
     lam_survey survey;
-    LAM_TRY(lam_run_survey(run, box, &survey, err));
+    LAM_TRY(survey_alone(run, box, &survey, err));
     if (!survey.nonfinite)
         return lam_fail(err, LAM_ERR_IO,
                         "%s: a value that was not finite has since changed; is it being written to?",
@@ -135,11 +165,35 @@ static lam_status run_sweep(crew_task *task, lam_error *err)
     return task->error.status;
 }
 
+/* Ranks start a sweep together, having checked that they cut it up alike, and end it together. */
+static lam_status share_sweep(crew_task *task, lam_error *err)
+{
+    lam_run *run = task->shared.run;
+    const lam_chain *chain = &task->shared.sweep->chain;
+    const lam_tiling *tiling = &task->shared.sweep->tiling;
+    const uint64_t cut = lam_hash(chain->streamed, tiling->tile, sizeof tiling->tile);
+    LAM_TRY(lam_ranks_meet(run->ranks, lam_hash(cut, &chain->region[chain->count], sizeof(lam_box)), err));
+    task->shared.sink->streamed_levels = chain->streamed;
+    LAM_TRY(run_sweep(task, err));
+
+    bool saw_nonfinite = run->saw_nonfinite;
+    LAM_TRY(lam_ranks_unite(run->ranks, &saw_nonfinite, sizeof saw_nonfinite, err));
+    run->saw_nonfinite = saw_nonfinite;
+    return chain->streamed ? lam_run_coarse_levels(run, task->shared.sink, err) : LAM_OK;
+}
+
+lam_status lam_run_create_stash(const lam_run *run, lam_box box, int channels, lam_keep keep,
+                                lam_stash *stash, lam_error *err)
+{
+    return lam_stash_create(stash, box, channels, keep == LAM_KEEP_FILE ? run->scratch_dir : NULL, run->ranks,
+                            err);
+}
+
 static lam_status create_spill(const lam_run *run, const lam_sweep *sweep, lam_stash *spill, lam_error *err)
 {
     const lam_chain *chain = &sweep->chain;
-    return lam_stash_create(spill, chain->region[chain->count], lam_chain_channels(chain, chain->count),
-                            sweep->keep == LAM_KEEP_FILE ? run->scratch_dir : NULL, err);
+    return lam_run_create_stash(run, chain->region[chain->count], lam_chain_channels(chain, chain->count),
+                                sweep->keep, spill, err);
 }
 
 lam_status lam_run_create_resident(lam_run *run, lam_box box, lam_stash *stash, lam_error *err)
@@ -170,11 +224,12 @@ lam_status lam_run_plan(lam_run *run, const lam_plan *plan, lam_source *source, 
                 status = create_spill(run, sweep, written, err);
         }
         crew_task task = {
-            .shared = {run, sweep, source, sweep->keep == LAM_KEEP_OUTPUT ? sink : &written->sink},
+            .shared = {run, sweep, source, sweep->keep == LAM_KEEP_OUTPUT ? sink : &written->sink,
+                       lam_run_deal(run)},
             .pool_bytes = plan->pool_bytes,
         };
         if (!status)
-            status = run_sweep(&task, err);
+            status = share_sweep(&task, err);
     }
     lam_stash_release(&spills[0]);
     lam_stash_release(&spills[1]);

@@ -15,6 +15,8 @@ typedef struct lam_run {
     lam_worker *workers; /* as many as the budget says */
     lam_team *crew;      /* a lane for each */
     lam_budget budget;
+    lam_ranks *ranks;        /* NULL for a process on its own */
+    lam_fleet fleet;         /* empty likewise */
     int64_t ring_bytes;      /* pinned memory that a worker may have */
     double timeout_seconds;  /* for one wait; 0 leaves it to the plan */
     const char *scratch_dir; /* for spills that outgrow memory */
@@ -33,7 +35,7 @@ typedef struct lam_run {
     double plan_seconds;
 
     atomic_bool saw_nonfinite;
-    _Atomic int64_t resumed_voxels;
+    _Atomic int64_t resumed_voxels, units_taken;
     int64_t peak_device_bytes;               /* the most that a worker's pools held */
     int64_t solver_boxes, solver_host_bytes; /* what no plan shows beforehand */
 } lam_run;
@@ -46,7 +48,7 @@ lam_status lam_run_load_outlets(lam_run *run, lam_error *err);
 
 /* Writes every voxel of the sink, and does not commit it. After a failure, close the workers. Only
  * run->input is held to the rule for values that are not finite. With no source, the first window is
- * undefined. */
+ * undefined. Ranks each write some of the voxels, and return once all have been. */
 lam_status lam_run_plan(lam_run *run, const lam_plan *plan, lam_source *source, lam_sink *sink,
                         lam_error *err);
 
@@ -54,7 +56,14 @@ lam_status lam_run_plan(lam_run *run, const lam_plan *plan, lam_source *source, 
  * it, drop the worker's queues before releasing it. */
 lam_status lam_run_create_resident(lam_run *run, lam_box box, struct lam_stash *stash, lam_error *err);
 
-/* Scans a box of the input. */
+/* A stash in host memory or, if `keep` says so, in a file. Creating that is a meeting. */
+lam_status lam_run_create_stash(const lam_run *run, lam_box box, int channels, lam_keep keep,
+                                struct lam_stash *stash, lam_error *err);
+
+/* A deal in which each worker of each rank has a number to start with. */
+lam_deal lam_run_deal(const lam_run *run);
+
+/* Scans a box of the input. Ranks share that out, so this is a meeting. */
 lam_status lam_run_survey(lam_run *run, lam_box box, lam_survey *survey, lam_error *err);
 
 /* Fails with the position of the first value in `box` of the input that is not finite. */
@@ -68,5 +77,8 @@ int64_t lam_run_lane_bytes(const lam_run *run, const lam_tiling *tiling, int wor
 
 /* Counts work as done, in the plan's seconds. */
 void lam_run_advance(lam_run *run, double seconds);
+
+/* The same in fractions of the job, on rank 0. */
+void lam_run_show_progress(lam_run *run, double fraction);
 
 #endif

@@ -209,6 +209,17 @@ static lam_status ask_chain(lam_run *run, const lam_goal *job, int asker, float 
     return LAM_OK;
 }
 
+/* Each rank's sieve has caught only what its own units held. */
+static lam_status ask_together(lam_run *run, const lam_goal *job, int asker, float *voxels,
+                               lam_survey *survey, lam_error *err)
+{
+    const lam_inquiry *inquiry = &job->ops[asker]->inquiry;
+    LAM_TRY(ask_chain(run, job, asker, voxels, survey, err));
+    LAM_TRY(lam_ranks_unite(run->ranks, voxels,
+                            voxels_before(inquiry, inquiry->count) * (int64_t)sizeof *voxels, err));
+    return lam_survey_unite(survey, run->ranks, err);
+}
+
 lam_status lam_measure_least_bytes(const lam_goal *goal, const lam_budget *budget, int64_t *bytes,
                                    lam_error *err)
 {
@@ -233,7 +244,7 @@ static lam_status measure_op(lam_run *run, const lam_goal *job, lam_op *op, int 
     lam_status status = LAM_OK;
     if (count_questions(op) > 0)
         status = asks_source(job, index) ? ask_source(run, &op->inquiry, voxels, &survey, err)
-                                         : ask_chain(run, job, index, voxels, &survey, err);
+                                         : ask_together(run, job, index, voxels, &survey, err);
     if (!status)
         status =
             op->type->measure(op, &(lam_findings){voxels, survey.lowest, survey.highest, run->notices}, err);

@@ -19,6 +19,8 @@
 #define PATIENCE_SECONDS 60
 #define PATIENCE_FACTOR 200
 
+#define MAX_PIECES 64
+
 typedef struct stride {
     bool exists;
     lam_unit unit;
@@ -38,6 +40,8 @@ typedef struct pipeline {
     lam_outlet outlet;
     lam_span operands[LAM_MAX_OPS][LAM_MAX_OPERANDS][2];
     lam_texture *textures[LAM_MAX_OPS];
+    lam_box pieces[MAX_PIECES]; /* what is left of the unit that was taken last; the next is on top */
+    int piece_count;
 } pipeline;
 
 static lam_box planes_of(const stride *s, int level)
@@ -110,28 +114,74 @@ static int64_t planes_held(const pipeline *p, lam_box box)
     return z - box.lo[LAM_Z];
 }
 
-/* Takes the next unit that has work left, less the planes that an interrupted run finished. */
+/* Takes off the box's first planes, as far as an interrupted run finished them. */
+static lam_status adopt_planes(pipeline *p, lam_box *box, lam_error *err)
+{
+    const lam_box before = *box;
+    for (const int64_t end = box->lo[LAM_Z] + planes_held(p, *box); box->lo[LAM_Z] < end; box->lo[LAM_Z]++) {
+        const lam_box plane = lam_box_with(*box, LAM_Z, box->lo[LAM_Z], box->lo[LAM_Z] + 1);
+        LAM_TRY(lam_check_stop(p->deadline.stop, err));
+        LAM_TRY(lam_sink_adopt(p->shared->sink, sink_box(p, plane), err));
+    }
+    const lam_box adopted = lam_box_with(before, LAM_Z, before.lo[LAM_Z], box->lo[LAM_Z]);
+    atomic_fetch_add(&p->run->resumed_voxels, lam_box_voxels(adopted));
+    if (!lam_box_is_empty(adopted))
+        count_progress(p, share_of(p, adopted));
+    return LAM_OK;
+}
+
+/* A run that was split in another way has left its work anywhere in our units. This puts the box back as two
+ * pieces, cut at a side of such work, unless there is none. */
+static bool cut_at_held(pipeline *p, lam_box box)
+{
+    const int64_t *corner = p->chain->region[p->chain->count].lo, *grain = p->shared->sweep->tiling.grain;
+    const lam_box held =
+        lam_box_swap_if(lam_sink_largest_held(p->shared->sink, sink_box(p, box)), p->chain->swaps_output);
+    if (lam_box_is_empty(held) || p->piece_count + 2 > MAX_PIECES)
+        return false;
+    int axis = -1;
+    int64_t cut = 0;
+    for (int i = LAM_X; i <= LAM_Z; i++) {
+        int64_t lo = corner[i] + held.lo[i], hi = corner[i] + held.hi[i];
+        lo = lo == box.lo[i] ? lo : corner[i] + lam_round_up(held.lo[i], grain[i]);
+        hi = hi == box.hi[i] ? hi : corner[i] + lam_round_down(held.hi[i], grain[i]);
+        if (lo >= hi)
+            return false;
+        if (lo > box.lo[i] || (hi < box.hi[i] && i != LAM_Z)) {
+            axis = i;
+            cut = lo > box.lo[i] ? lo : hi;
+        }
+    }
+    if (axis < 0)
+        return false;
+    p->pieces[p->piece_count++] = lam_box_with(box, axis, cut, box.hi[axis]);
+    p->pieces[p->piece_count++] = lam_box_with(box, axis, box.lo[axis], cut);
+    return true;
+}
+
+/* Takes the next unit, or piece of one, that has work left. */
 static lam_status take_unit(pipeline *p, stride *s, lam_error *err)
 {
     const lam_tiling *tiling = &p->shared->sweep->tiling;
-    for (int64_t index; (index = atomic_fetch_add(&p->shared->next_unit, 1)) < lam_tiling_units(tiling);) {
-        lam_box box = lam_tiling_unit(tiling, p->chain, index);
-        for (const int64_t end = box.lo[LAM_Z] + planes_held(p, box); box.lo[LAM_Z] < end; box.lo[LAM_Z]++) {
-            const lam_box plane = lam_box_with(box, LAM_Z, box.lo[LAM_Z], box.lo[LAM_Z] + 1);
-            LAM_TRY(lam_check_stop(p->deadline.stop, err));
-            LAM_TRY(lam_sink_adopt(p->shared->sink, sink_box(p, plane), err));
-            atomic_fetch_add(&p->run->resumed_voxels, lam_box_voxels(plane));
-            count_progress(p, share_of(p, plane));
-        }
-        if (lam_box_is_empty(box))
-            continue;
-        s->exists = true;
-        lam_unit_trace(&s->unit, p->chain, box);
-        lam_unit_lay_out(&s->unit, p->chain, tiling->stride);
-        s->to = lam_unit_start(&s->unit, p->chain);
-        return LAM_OK;
-    }
+    lam_box box;
     s->exists = false;
+    do {
+        if (p->piece_count == 0) {
+            int64_t index;
+            LAM_TRY(lam_deal_take(&p->shared->units, &index, err));
+            if (index >= lam_tiling_units(tiling))
+                return LAM_OK;
+            p->pieces[p->piece_count++] = lam_tiling_unit(tiling, p->chain, index);
+            p->run->units_taken++;
+        }
+        box = p->pieces[--p->piece_count];
+        LAM_TRY(adopt_planes(p, &box, err));
+    } while (lam_box_is_empty(box) || cut_at_held(p, box));
+
+    s->exists = true;
+    lam_unit_trace(&s->unit, p->chain, box);
+    lam_unit_lay_out(&s->unit, p->chain, tiling->stride);
+    s->to = lam_unit_start(&s->unit, p->chain);
     return LAM_OK;
 }
 

@@ -10,7 +10,7 @@ typedef struct lam_sweep_run {
     const lam_sweep *sweep;
     lam_source *source; /* NULL if the chain has no input */
     lam_sink *sink;     /* its voxel 0 is the corner of the chain's output */
-    _Atomic int64_t next_unit;
+    lam_deal units;
 } lam_sweep_run;
 
 /* Takes units until there are none left. */

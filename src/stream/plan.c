@@ -8,6 +8,9 @@
 #define MEMORY_SECONDS_PER_BYTE 0.3e-9
 #define FILE_SECONDS_PER_BYTE 2e-9
 
+/* Reading back the last of these many levels costs too little to be worth a coarser grain. */
+#define MAX_STREAMED 3
+
 /* The operations from `first` to `end` in one sweep, or with the last of them divided into `parts`. */
 typedef struct leg {
     int first, end, parts;
@@ -61,7 +64,8 @@ static lam_status open_sweep(lam_sweep *sweep, const planner *p, leg l, int inde
                                    .swaps_input = is_first && goal->swaps_input,
                                    .swaps_output = is_last && goal->swaps_output,
                                    .keep_bits = is_last ? goal->keep_bits : 0,
-                                   .pyramid = is_last ? goal->pyramid : NULL}};
+                                   .pyramid = is_last ? goal->pyramid : NULL,
+                                   .streamed = is_last && goal->pyramid && p->budget->fleet}};
     LAM_TRY(lam_check_stop(p->budget->stop, err));
 
     lam_chain *chain = &sweep->chain;
@@ -88,20 +92,26 @@ static lam_status open_sweep(lam_sweep *sweep, const planner *p, leg l, int inde
     return LAM_OK;
 }
 
-/* Each level that the device encodes spares the host, but makes the tiles' grain coarser. */
+/* Each level that the device encodes, or that ranks make as they go, spares the host, but makes the tiles'
+ * grain coarser. */
 static bool choose_tiling(lam_sweep *sweep, const planner *p)
 {
     lam_chain chain = sweep->chain;
     const int most = chain.pyramid ? (int)lam_min(chain.pyramid->levels, LAM_MAX_ENCODED) : 0;
+    const int most_streamed =
+        chain.pyramid && chain.streamed ? (int)lam_min(chain.pyramid->levels, MAX_STREAMED) : 0;
     sweep->tiling.seconds = INFINITY;
-    for (chain.encoded = 0; chain.encoded <= most; chain.encoded++) {
-        lam_tiling tiling;
-        if (lam_tiling_choose(&tiling, &chain, grain_of(p, sweep), p->budget) &&
-            (tiling.seconds < sweep->tiling.seconds || p->goal->wants_gather)) {
-            sweep->chain = chain;
-            sweep->tiling = tiling;
+    for (chain.encoded = 0; chain.encoded <= most; chain.encoded++)
+        for (chain.streamed = most_streamed ? (int)lam_max(chain.encoded, 1) : 0;
+             chain.streamed <= most_streamed; chain.streamed++) {
+            lam_tiling tiling;
+            if (lam_tiling_choose(&tiling, &chain, grain_of(p, sweep), p->budget) &&
+                (tiling.seconds < sweep->tiling.seconds ||
+                 (p->goal->wants_gather && chain.encoded > sweep->chain.encoded))) {
+                sweep->chain = chain;
+                sweep->tiling = tiling;
+            }
         }
-    }
     return isfinite(sweep->tiling.seconds);
 }
 

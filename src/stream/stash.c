@@ -53,10 +53,10 @@ static void describe(lam_stash *stash, lam_box box)
 }
 
 lam_status lam_stash_create(lam_stash *stash, lam_box box, int channels, const char *directory,
-                            lam_error *err)
+                            lam_ranks *ranks, lam_error *err)
 {
     describe(stash, lam_box_with(box, LAM_Z, box.lo[LAM_Z] * channels, box.hi[LAM_Z] * channels));
-    return lam_spill_create(stash->sink.volume.size, directory, &stash->spill, err);
+    return lam_spill_create(stash->sink.volume.size, directory, ranks, &stash->spill, err);
 }
 
 lam_status lam_stash_create_resident(lam_stash *stash, lam_box box, lam_worker *worker, lam_deadline deadline,

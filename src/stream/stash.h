@@ -18,9 +18,9 @@ typedef struct lam_stash {
     int64_t source_origin[3], sink_origin[3]; /* where the holder's voxel 0 lies for each */
 } lam_stash;
 
-/* A NULL `directory` selects host memory. */
+/* `directory` and `ranks` are as for lam_spill_create(). */
 lam_status lam_stash_create(lam_stash *stash, lam_box box, int channels, const char *directory,
-                            lam_error *err);
+                            lam_ranks *ranks, lam_error *err);
 
 /* In device memory of its own, outside the pools. */
 lam_status lam_stash_create_resident(lam_stash *stash, lam_box box, lam_worker *worker, lam_deadline deadline,

@@ -63,6 +63,17 @@ void lam_survey_merge(lam_survey *survey, const lam_survey *other)
     survey->highest = fmaxf(survey->highest, other->highest);
 }
 
+lam_status lam_survey_unite(lam_survey *survey, lam_ranks *ranks, lam_error *err)
+{
+    lam_survey *all;
+    LAM_TRY(lam_ranks_gather(ranks, survey, sizeof *survey, (void **)&all, err));
+    *survey = all[0];
+    for (int rank = 1; rank < lam_ranks_size(ranks); rank++)
+        lam_survey_merge(survey, &all[rank]);
+    free(all);
+    return LAM_OK;
+}
+
 typedef struct surveyor {
     lam_source *source;
     const lam_survey_params *params;

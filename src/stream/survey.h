@@ -6,6 +6,7 @@
 
 #include "core/team.h"
 #include "io/floats.h"
+#include "ranks/ranks.h"
 
 /* What happens to input that is not finite. */
 typedef enum lam_nan {
@@ -28,6 +29,9 @@ lam_survey lam_survey_box(const float *voxels, lam_box box);
 
 /* The order of merging does not matter. */
 void lam_survey_merge(lam_survey *survey, const lam_survey *other);
+
+/* A meeting, which merges the surveys of all ranks. */
+lam_status lam_survey_unite(lam_survey *survey, lam_ranks *ranks, lam_error *err);
 
 typedef struct lam_survey_params {
     lam_team *team;

@@ -20,7 +20,8 @@ static const int64_t least_tile[3] = {32, 16, 8};
 #define HOST_BYTES_PER_SECOND 3e9 /* a thread */
 #define BUS_BYTES_PER_SECOND 30e9
 #define ENCODE_BYTES_PER_SECOND 5e8 /* a thread of the host, for a store */
-#define ROW_SECONDS 1e-6            /* to seek a row that does not follow the one before */
+#define DECODE_BYTES_PER_SECOND 1e9
+#define ROW_SECONDS 1e-6 /* to seek a row that does not follow the one before */
 #define STRIDE_SECONDS 3e-4
 #define GPU_CLAIM_BYTES_PER_SECOND 3e11 /* to allocate; a small plan is also a good neighbour */
 #define CPU_CLAIM_BYTES_PER_SECOND 3e9  /* a thread */
@@ -46,6 +47,17 @@ static int64_t axis_grain(const lam_chain *chain, const int64_t grain[2], int ax
     return lam_round_up(planes, sink[LAM_Z]);
 }
 
+/* Each file of a store must come from one rank. */
+static int64_t tile_grain(const lam_chain *chain, const int64_t grain[2], int axis)
+{
+    if (!chain->streamed)
+        return axis_grain(chain, grain, axis);
+    int64_t files[3];
+    lam_pyramid_grain(chain->pyramid, chain->encoded, files);
+    lam_pyramid_fit_files(chain->pyramid, chain->streamed, files);
+    return files[axis];
+}
+
 /* With the other two axes left whole, what a slice needs bounds what any unit inside it needs. */
 static cut cut_axis(const lam_chain *chain, int axis, int64_t tile)
 {
@@ -69,7 +81,7 @@ static cut cut_axis(const lam_chain *chain, int axis, int64_t tile)
 static int64_t smallest_tile(const lam_chain *chain, const int64_t grain[2], int axis)
 {
     const int64_t extent = lam_box_extent(chain->region[chain->count], axis);
-    return lam_min(extent, lam_round_up(least_tile[axis], axis_grain(chain, grain, axis)));
+    return lam_min(extent, lam_round_up(least_tile[axis], tile_grain(chain, grain, axis)));
 }
 
 /* From the whole axis down to the smallest tile, by steps of about a quarter. */
@@ -81,7 +93,7 @@ static int list_cuts(cut *cuts, const lam_chain *chain, const int64_t grain[2], 
     for (int64_t pieces = axis == LAM_X ? lam_div_up(extent, MAX_WIDTH) : 1; count < MAX_CHOICES - 1;
          pieces += lam_max(1, pieces / 3)) {
         const int64_t tile =
-            lam_min(extent, lam_round_up(lam_div_up(extent, pieces), axis_grain(chain, grain, axis)));
+            lam_min(extent, lam_round_up(lam_div_up(extent, pieces), tile_grain(chain, grain, axis)));
         if (tile <= smallest)
             break;
         if (count == 0 || tile < cuts[count - 1].tile)
@@ -106,8 +118,9 @@ static lam_unit model_unit(const lam_chain *chain, const cut *const cuts[3], boo
 
 static int64_t scratch_bytes(const lam_op *op, const lam_march *march, const lam_budget *budget)
 {
+    const int kinds = budget->fleet ? budget->fleet->kind_count : budget->workers;
     int64_t most = 0;
-    for (int i = 0; op->type->scratch && i < budget->workers; i++)
+    for (int i = 0; op->type->scratch && i < kinds; i++)
         most = lam_max(most, op->type->scratch(op, march, &budget->devices[i]));
     return most;
 }
@@ -120,6 +133,7 @@ static void size_up(lam_tiling *t, const lam_chain *chain, const cut *const cuts
     for (int axis = 0; axis < 3; axis++) {
         t->tile[axis] = cuts[axis]->tile;
         t->cuts[axis] = cuts[axis]->count;
+        t->grain[axis] = axis_grain(chain, grain, axis);
     }
     t->stride = stride;
     t->texture_bytes = 0;
@@ -188,13 +202,21 @@ static double count_seeks(const lam_unit *unit, int level, bool cuts_rows, bool 
                         : planes;
 }
 
-/* What a store is left to encode. */
-static double unencoded_bytes(const lam_chain *chain, const lam_unit *unit)
+static double store_bytes(const lam_chain *chain, const lam_unit *unit, int level)
 {
-    if (!chain->pyramid || chain->encoded == chain->pyramid->levels)
-        return 0;
     return level_bytes(unit, chain->count, lam_dtype_bytes(chain->out_dtype)) /
-           (double)lam_box_voxels(lam_box_of(chain->pyramid->level[chain->encoded].factor));
+           (double)lam_box_voxels(lam_box_of(chain->pyramid->level[level].factor));
+}
+
+/* For one thread: what a store is left to encode, and to read back for its coarse levels. */
+static double store_seconds(const lam_chain *chain, const lam_unit *unit)
+{
+    double seconds = 0;
+    if (chain->pyramid && chain->encoded < chain->pyramid->levels)
+        seconds += store_bytes(chain, unit, chain->encoded) / ENCODE_BYTES_PER_SECOND;
+    if (chain->pyramid && chain->streamed && chain->streamed < chain->pyramid->levels)
+        seconds += store_bytes(chain, unit, chain->streamed - 1) / DECODE_BYTES_PER_SECOND;
+    return seconds;
 }
 
 static double host_seconds(const lam_chain *chain, const lam_unit *unit, bool cuts_rows,
@@ -208,12 +230,29 @@ static double host_seconds(const lam_chain *chain, const lam_unit *unit, bool cu
     const double seeks = count_seeks(unit, 0, cuts_rows, chain->swaps_input) +
                          count_seeks(unit, chain->count, cuts_rows, chain->swaps_output);
     return bytes / fmin(threads * HOST_BYTES_PER_SECOND, BUS_BYTES_PER_SECOND) +
-           seeks * ROW_SECONDS / sqrt(threads) +
-           unencoded_bytes(chain, unit) / (threads * ENCODE_BYTES_PER_SECOND);
+           seeks * ROW_SECONDS / sqrt(threads) + store_seconds(chain, unit) / threads;
 }
 
-static void estimate(lam_tiling *t, const lam_chain *chain, const cut *const cuts[3],
-                     const lam_budget *budget)
+/* How many mean units long a sweep is. Where workers may be unequal, the last unit is likely to end while the
+ * others stand idle. Ranks of one kind keep step, and so can afford few units, which overlap less, if these
+ * come out even; `uneven` is the part of the result that is lost because they do not. */
+static double count_turns(const lam_tiling *t, lam_box mean, const lam_budget *budget, double *uneven)
+{
+    const double each = fmax(1, (double)lam_tiling_units(t) / budget->workers);
+    *uneven = 0;
+    if (budget->workers == 1)
+        return each;
+    if (!budget->fleet || budget->fleet->kind_count > 1)
+        return each + 1;
+    const double largest =
+        (double)lam_box_voxels(lam_box_of(t->tile)) / (double)lam_max(1, lam_box_voxels(mean));
+    *uneven = fmax(ceil(each), largest) - each;
+    return each + *uneven + 0.1;
+}
+
+/* Returns the trend of the time: what it would be if the units came out even. */
+static double estimate(lam_tiling *t, const lam_chain *chain, const cut *const cuts[3],
+                       const lam_budget *budget)
 {
     const lam_unit unit = model_unit(chain, cuts, false, t->stride);
     const double device = device_seconds(chain, &unit, budget);
@@ -228,8 +267,8 @@ static void estimate(lam_tiling *t, const lam_chain *chain, const cut *const cut
         strides * STRIDE_SECONDS;
     t->stride_seconds = unit_seconds / strides;
 
-    /* Workers may be unequal, so the last unit is likely to end while the others stand idle. */
-    const double turns = budget->workers == 1 ? units : fmax(1, units / budget->workers) + 1;
+    double uneven;
+    const double turns = count_turns(t, unit.box[chain->count], budget, &uneven);
     const double claim = budget->devices->is_gpu ? GPU_CLAIM_BYTES_PER_SECOND
                                                  : CPU_CLAIM_BYTES_PER_SECOND * budget->devices->processors;
     /* Without a bus there is no pipeline to fill, but progress and the journal still move only by strides. */
@@ -240,6 +279,7 @@ static void estimate(lam_tiling *t, const lam_chain *chain, const cut *const cut
 
     const int64_t needed = lam_box_voxels(chain->region[0]);
     t->read_factor = needed ? units * (double)lam_box_voxels(unit.box[0]) / (double)needed : 0;
+    return t->seconds - uneven * unit_seconds;
 }
 
 /* Time falls and then rises as units shrink along an axis, or as strides grow, but in steps. So a search
@@ -262,7 +302,7 @@ static int64_t next_stride(const search *s, int64_t stride)
     return stride < grain ? lam_min(next, grain) : lam_max(lam_round_down(next, grain), stride + grain);
 }
 
-/* Both searches return the least time that they found. */
+/* Both searches return the least trend that they found. */
 static double search_strides(search *s)
 {
     double least = INFINITY;
@@ -272,11 +312,11 @@ static double search_strides(search *s)
         size_up(&t, s->chain, s->cuts, stride, s->grain, s->budget);
         if (t.device_bytes > s->budget->device_bytes)
             return least;
-        estimate(&t, s->chain, s->cuts, s->budget);
+        const double trend = estimate(&t, s->chain, s->cuts, s->budget);
         if (t.seconds < s->best->seconds)
             *s->best = t;
-        least = fmin(least, t.seconds);
-        if (stride == depth || t.seconds > PAST_THE_BEST * least)
+        least = fmin(least, trend);
+        if (stride == depth || trend > PAST_THE_BEST * least)
             return least;
     }
 }
@@ -287,17 +327,29 @@ static double search_cuts(search *s, int axis) // NOLINT(misc-no-recursion): one
     for (int i = 0; i < s->counts[axis]; i++) {
         s->cuts[axis] = &s->lists[axis][i];
         const double seconds = axis == LAM_Z ? search_strides(s) : search_cuts(s, axis + 1);
-        if (seconds > PAST_THE_BEST * least)
+        if (seconds > PAST_THE_BEST * least && seconds > s->best->seconds)
             break;
         least = fmin(least, seconds);
     }
     return least;
 }
 
+/* The budget as it is to be planned for, which is the same on every rank. */
+static lam_budget for_all_ranks(lam_budget budget)
+{
+    if (budget.fleet) {
+        budget.devices = budget.fleet->kinds;
+        budget.workers = budget.fleet->workers;
+        budget.threads = budget.fleet->threads;
+    }
+    return budget;
+}
+
 bool lam_tiling_choose(lam_tiling *tiling, const lam_chain *chain, const int64_t grain[2],
                        const lam_budget *budget)
 {
-    search s = {chain, grain, budget, .best = tiling};
+    const lam_budget common = for_all_ranks(*budget);
+    search s = {chain, grain, &common, .best = tiling};
     for (int axis = 0; axis < 3; axis++)
         s.counts[axis] = list_cuts(s.lists[axis], chain, grain, axis);
     *tiling = (lam_tiling){.seconds = INFINITY};
@@ -309,8 +361,9 @@ int64_t lam_tiling_least_bytes(const lam_chain *chain, const int64_t grain[2], c
     cut cuts[3];
     for (int axis = 0; axis < 3; axis++)
         cuts[axis] = cut_axis(chain, axis, smallest_tile(chain, grain, axis));
+    const lam_budget common = for_all_ranks(*budget);
     lam_tiling t;
-    size_up(&t, chain, (const cut *const[]){&cuts[0], &cuts[1], &cuts[2]}, 1, grain, budget);
+    size_up(&t, chain, (const cut *const[]){&cuts[0], &cuts[1], &cuts[2]}, 1, grain, &common);
     return t.device_bytes;
 }
 

@@ -5,13 +5,15 @@
 #include <stdatomic.h>
 
 #include "stream/chain.h"
+#include "stream/fleet.h"
 #include "stream/outlet.h"
 
 /* What a job may use. Every worker has the same budget. */
 typedef struct lam_budget {
     const lam_device_info *devices; /* each worker's; times are estimated for the first */
     int workers;
-    int threads; /* host threads, for all workers together */
+    int threads;            /* host threads, for all workers together */
+    const lam_fleet *fleet; /* NULL unless ranks share the job; the three above are then this one's part */
     int64_t device_bytes;
     bool is_all_free;        /* the device has no more than that to spare */
     int host_shares;         /* if the host's budget is what limits it: by how much that is larger */
@@ -23,6 +25,7 @@ typedef struct lam_budget {
 typedef struct lam_tiling {
     int64_t tile[3], cuts[3]; /* the last unit along an axis may be smaller */
     int64_t stride;
+    int64_t grain[3]; /* a unit may be cut further on multiples of this */
 
     /* The most that any unit takes. Staging holds a stride as it crosses the bus; there are two of each. */
     int64_t window_bytes[LAM_MAX_OPS + 1], scratch_bytes[LAM_MAX_OPS], operand_bytes[LAM_MAX_OPS];

@@ -86,7 +86,7 @@ static void a_spill_gives_back_what_it_took(void **state)
     for (int in_file = 0; in_file < 2; in_file++) {
         lam_error err;
         lam_spill *spill;
-        assert_ok(lam_spill_create(made.volume.size, in_file ? "." : NULL, &spill, &err));
+        assert_ok(lam_spill_create(made.volume.size, in_file ? "." : NULL, NULL, &spill, &err));
         write_in_pieces(lam_spill_sink(spill), &made, 2);
         assert_source_holds(lam_spill_source(spill), &made);
         assert_string_equal(listing_of("."), "");
@@ -100,9 +100,9 @@ static void a_spill_without_room_is_refused(void **state)
     (void)state;
     lam_error err;
     lam_spill *spill;
-    assert_fails(lam_spill_create((int64_t[]){1 << 20, 1 << 20, 1 << 12}, ".", &spill, &err), LAM_ERR_IO,
-                 "space");
-    assert_fails(lam_spill_create((int64_t[]){4, 4, 4}, "absent", &spill, &err), LAM_ERR_IO, "absent");
+    assert_fails(lam_spill_create((int64_t[]){1 << 20, 1 << 20, 1 << 12}, ".", NULL, &spill, &err),
+                 LAM_ERR_IO, "space");
+    assert_fails(lam_spill_create((int64_t[]){4, 4, 4}, "absent", NULL, &spill, &err), LAM_ERR_IO, "absent");
 }
 
 int main(void)

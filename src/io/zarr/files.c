@@ -196,16 +196,22 @@ int64_t lam_zarr_count_held(const lam_zarr_output *self)
     return voxels;
 }
 
-static lam_status read_block(const lam_zarr_output *self, int level, lam_box block, void *voxels,
-                             lam_error *err)
+/* Reads what one chunk has of `box`, through `decoded`, which holds a block. */
+static lam_status read_chunk(const lam_zarr_output *self, int level, lam_box chunk, lam_box box, void *voxels,
+                             void *decoded, lam_error *err)
 {
-    const place p = place_of(self, level, block);
-    const int64_t start = lam_index_in(lam_cells_get(&p.chunks, p.chunk), block) * self->voxel_bytes;
+    const place p = place_of(self, level, chunk);
+    const lam_cells blocks = lam_zarr_blocks(self, level, lam_box_intersect(chunk, box));
     lam_file file;
     lam_stored stored;
     lam_status status = find_held(self, level, &p, &file, &stored, err);
-    if (!status)
-        status = lam_blosc_read(stored, start, lam_zarr_block_bytes(self, level), voxels, err);
+    for (int64_t i = 0; i < blocks.count && !status; i++) {
+        const lam_box block = lam_cells_get(&blocks, i);
+        status = lam_blosc_read(stored, lam_index_in(chunk, block) * self->voxel_bytes,
+                                lam_zarr_block_bytes(self, level), decoded, err);
+        if (!status)
+            lam_copy_box(voxels, box, decoded, block, lam_box_intersect(block, box), self->voxel_bytes);
+    }
     lam_file_close(&file);
     if (status == LAM_ERR_FORMAT)
         return lam_fail(err, status, "%s: %s of the unfinished output is damaged; run again without --resume",
@@ -216,15 +222,11 @@ static lam_status read_block(const lam_zarr_output *self, int level, lam_box blo
 lam_status lam_zarr_read_held(const lam_zarr_output *self, int level, lam_box box, void *voxels,
                               lam_error *err)
 {
-    const lam_cells blocks = lam_zarr_blocks(self, level, box);
+    const lam_cells chunks = lam_cells_touching(box, lam_zarr_level(self, level)->chunk);
     void *decoded = malloc(lam_zarr_block_bytes(self, level));
-    lam_status status = decoded ? LAM_OK : lam_fail_memory(err, "resuming");
-    for (int64_t i = 0; i < blocks.count && !status; i++) {
-        const lam_box block = lam_cells_get(&blocks, i);
-        status = read_block(self, level, block, decoded, err);
-        if (!status)
-            lam_copy_box(voxels, box, decoded, block, lam_box_intersect(block, box), self->voxel_bytes);
-    }
+    lam_status status = decoded ? LAM_OK : lam_fail_memory(err, "reading the output back");
+    for (int64_t i = 0; i < chunks.count && !status; i++)
+        status = read_chunk(self, level, lam_cells_get(&chunks, i), box, voxels, decoded, err);
     free(decoded);
     return status;
 }

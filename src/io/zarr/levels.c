@@ -6,6 +6,8 @@
 #include "codec/block.h"
 #include "io/zarr/output.h"
 
+#define SLAB_VOXELS (1 << 18) /* that are derived at a time, from eight times as many */
+
 struct brick {
     lam_record record;
     int64_t voxels; /* that have come */
@@ -24,9 +26,15 @@ void lam_zarr_release_brick(void *record)
     free(record);
 }
 
+static int streamed_levels(const lam_zarr_output *self)
+{
+    const lam_sink *sink = &self->output.sink;
+    return sink->streamed_levels ? sink->streamed_levels : sink->pyramid.levels;
+}
+
 static bool is_last(const lam_zarr_output *self, int level)
 {
-    return level + 1 == self->output.sink.pyramid.levels;
+    return level + 1 == streamed_levels(self);
 }
 
 static int64_t step_of(const lam_zarr_output *self, int level, int axis)
@@ -152,7 +160,7 @@ static lam_status add_from_disk(lam_zarr_output *self, int level, lam_box brick,
 lam_status lam_zarr_put_voxels(lam_zarr_output *self, int level, lam_box box, const void *voxels,
                                lam_error *err)
 {
-    if (lam_box_is_empty(box))
+    if (lam_box_is_empty(box) || level >= streamed_levels(self))
         return LAM_OK;
     const lam_cells bricks = bricks_touching(self, level, box);
     for (int64_t i = 0; i < bricks.count; i++) {
@@ -170,3 +178,37 @@ lam_status lam_zarr_put_voxels(lam_zarr_output *self, int level, lam_box box, co
 }
 
 // NOLINTEND(misc-no-recursion)
+
+/* `slab` lies in one chunk. */
+static lam_status derive_slab(lam_zarr_output *self, int level, lam_box slab, lam_error *err)
+{
+    const lam_level *l = lam_zarr_level(self, level);
+    lam_box fine = slab;
+    for (int axis = 0; axis < 3; axis++) {
+        const int64_t step = l->factor[axis] / l[-1].factor[axis];
+        fine = lam_box_with(fine, axis, slab.lo[axis] * step, slab.hi[axis] * step);
+    }
+    const int64_t bytes = lam_box_voxels(slab) * self->voxel_bytes;
+    char *voxels = malloc(bytes + lam_box_voxels(fine) * self->voxel_bytes);
+    lam_status status = voxels ? lam_zarr_read_held(self, level - 1, fine, voxels + bytes, err)
+                               : lam_fail_memory(err, "the pyramid");
+    if (!status) {
+        lam_pyramid_halve(&self->output.sink.pyramid, level, voxels, slab, voxels + bytes, fine);
+        status = encode(self, level, slab, (patch){slab, voxels}, err);
+    }
+    free(voxels);
+    return status;
+}
+
+lam_status lam_zarr_derive(lam_zarr_output *self, int level, lam_box file, lam_error *err)
+{
+    const lam_cells chunks = lam_cells_touching(file, lam_zarr_level(self, level)->chunk);
+    for (int64_t i = 0; i < chunks.count && !lam_zarr_is_held(self, level, file); i++) {
+        const lam_box chunk = lam_box_intersect(lam_cells_get(&chunks, i), file);
+        const int64_t planes = lam_max(1, SLAB_VOXELS / lam_box_area(chunk));
+        for (int64_t z = chunk.lo[LAM_Z]; z < chunk.hi[LAM_Z]; z += planes)
+            LAM_TRY(derive_slab(self, level,
+                                lam_box_with(chunk, LAM_Z, z, lam_min(z + planes, chunk.hi[LAM_Z])), err));
+    }
+    return LAM_OK;
+}

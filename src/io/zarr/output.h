@@ -78,6 +78,7 @@ static inline int64_t lam_zarr_key(const lam_zarr_output *self, int level, lam_b
 /* Takes any box of a level. `voxels` may be NULL for one that is held. */
 lam_status lam_zarr_put_voxels(lam_zarr_output *self, int level, lam_box box, const void *voxels,
                                lam_error *err);
+lam_status lam_zarr_derive(lam_zarr_output *self, int level, lam_box file, lam_error *err);
 void lam_zarr_release_brick(void *record);
 
 /* ---- append.c ---- */
@@ -111,7 +112,7 @@ bool lam_zarr_is_held(const lam_zarr_output *self, int level, lam_box box);
 /* The voxels in all such files, or -1 if one of these is missing or cut short. */
 int64_t lam_zarr_count_held(const lam_zarr_output *self);
 
-/* Reads a box that is held. */
+/* Reads a box whose files are finished, by this run or an earlier one. */
 lam_status lam_zarr_read_held(const lam_zarr_output *self, int level, lam_box box, void *voxels,
                               lam_error *err);
 

@@ -134,6 +134,7 @@ static lam_status lay_out_shards(lam_zarr_output *self, bool is_flat, lam_error 
                             "; change it or --chunk",
                             shard[axis], "xyz"[axis], chunk[axis]);
         self->shard_chunks[axis] = shard[axis] / chunk[axis];
+        self->output.sink.pyramid.file[axis] = shard[axis];
         self->has_shards |= shard[axis] > chunk[axis];
     }
 
@@ -202,7 +203,8 @@ static lam_status zarr_begin(lam_output *output, lam_error *err)
     lam_ledger_init(&self->shards);
     self->has_begun = true;
     for (int level = 0; level < output->sink.pyramid.levels; level++) {
-        self->missing_voxels += lam_box_voxels(lam_box_of(lam_zarr_level(self, level)->size));
+        if (lam_ranks_leads(output->ranks))
+            self->missing_voxels += lam_box_voxels(lam_box_of(lam_zarr_level(self, level)->size));
         LAM_TRY(make_blank(self, level, err));
     }
     output->sink.host_blocks = 0;
@@ -225,6 +227,11 @@ static lam_status zarr_write_pieces(lam_output *output, int level, lam_box box, 
     return lam_zarr_put_pieces((lam_zarr_output *)output, level, box, pieces, bytes, err);
 }
 
+static lam_status zarr_derive(lam_output *output, int level, lam_box box, lam_error *err)
+{
+    return lam_zarr_derive((lam_zarr_output *)output, level, box, err);
+}
+
 static lam_status zarr_write(lam_output *output, lam_box box, const void *voxels, lam_error *err)
 {
     return zarr_write_level(output, 0, box, voxels, err);
@@ -233,6 +240,16 @@ static lam_status zarr_write(lam_output *output, lam_box box, const void *voxels
 static lam_status zarr_adopt(lam_output *output, lam_box box, lam_error *err)
 {
     return zarr_write_level(output, 0, box, NULL, err);
+}
+
+/* A rank that is left with half a chunk has filed too few voxels, so the sum tells of that too. */
+static lam_status zarr_unite(lam_output *output, lam_error *err)
+{
+    lam_zarr_output *self = (lam_zarr_output *)output;
+    int64_t missing = self->missing_voxels;
+    LAM_TRY(lam_ranks_add(output->ranks, &missing, 1, err));
+    self->missing_voxels = missing;
+    return LAM_OK;
 }
 
 /* Readers take a chunk that is absent for zeros, so a gap must never be published. */
@@ -265,6 +282,8 @@ const lam_writer lam_zarr_writer = {
     .can_resume = zarr_can_resume,
     .begin = zarr_begin,
     .write = zarr_write,
+    .unite = zarr_unite,
+    .derive = zarr_derive,
     .write_pieces = zarr_write_pieces,
     .write_level = zarr_write_level,
     .adopt = zarr_adopt,

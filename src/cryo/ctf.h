@@ -67,7 +67,7 @@ void lam_spectrum_needs(const lam_ctf_params *params, const lam_micrograph *imag
 /* Averages the spectra of overlapping windows on the worker's compute queue, and waits for the end. It takes
  * the worker's pool, grown to at most `budget_bytes`; LAM_ERR_BUDGET names the smallest that works. Only a
  * source needs the worker's team, ring and upload queue. LAM_ERR_DATA is for an image that is too small,
- * blank or not finite. */
+ * blank or not finite, and for a source that is itself a spectrum. */
 lam_status lam_spectrum_measure(lam_worker *worker, const lam_ctf_params *params, const lam_micrograph *image,
                                 int64_t budget_bytes, lam_deadline deadline, lam_spectrum *out,
                                 lam_error *err);

@@ -239,12 +239,38 @@ static lam_status check_values(const float *values, int64_t count, lam_error *er
     return varies ? LAM_OK : lam_fail(err, LAM_ERR_DATA, "the image is blank");
 }
 
+/* The transform of a spectrum has rings too, which fit a wrong defocus. A spectrum gives itself away by its
+ * symmetry: a pixel is far closer to the one opposite it, across the centre, than to its neighbour. */
+static lam_status refuse_spectrum(const lam_micrograph *image, lam_error *err)
+{
+    enum {
+        REACH = LEAST_SIDE / 4,
+        COUNT = (2 * REACH + 1) * (2 * REACH + 1),
+    };
+    const int64_t x = image->size[LAM_X] / 2, y = image->size[LAM_Y] / 2;
+    const lam_box centre = {{x, y, image->section}, {x + 1, y + 1, image->section + 1}};
+    float stored[COUNT], pixels[COUNT];
+    LAM_TRY(lam_source_read(image->source, lam_box_grow(centre, REACH, REACH, 0), stored, err));
+    lam_dtype_to_float(pixels, stored, image->source->volume.dtype, COUNT);
+
+    int twins = 0;
+    for (int i = 1; i < COUNT; i++)
+        twins += 10 * fabsf(pixels[i] - pixels[COUNT - 1 - i]) < fabsf(pixels[i] - pixels[i - 1]);
+    if (twins < COUNT * 3 / 4)
+        return LAM_OK;
+    return lam_fail(
+        err, LAM_ERR_DATA,
+        "it is symmetric about its centre, so it is a spectrum and no micrograph; give --spectrum");
+}
+
 lam_status lam_spectrum_measure(lam_worker *worker, const lam_ctf_params *params, const lam_micrograph *image,
                                 int64_t budget_bytes, lam_deadline deadline, lam_spectrum *out,
                                 lam_error *err)
 {
     *out = (lam_spectrum){0};
     LAM_TRY(check_size(image, err));
+    if (image->source)
+        LAM_TRY(refuse_spectrum(image, err));
     const lam_device_info *device = lam_device_describe(worker->device);
     averager a = {worker, image, deadline, lay_out(params, image, device), WHOLE_IMAGE, image->pixels};
     while (device_bytes(&a.l, image, a.piece) > lam_min(budget_bytes, device->max_buffer_bytes)) {

@@ -109,6 +109,14 @@ def test_images_without_rings_fail(fit, rng):
     assert_refused(fit(noise[:40].astype(np.float32), Scope(), status=1)[0], "too few")
 
 
+@pytest.mark.parametrize(("shape", "power", "dtype"), [((256, 256), 1, "f2"), ((255, 301), 2, "f4")])
+def test_a_spectrum_is_not_taken_for_a_micrograph(fit, rng, shape, power, dtype):
+    image = micrograph(rng, Scope(), shape)
+    spectrum = np.abs(np.fft.fftshift(np.fft.fft2(image - image.mean()))) ** power
+    (item,) = fit(spectrum.astype(dtype), Scope(), "--phase-shift", status=1)
+    assert_refused(item, "give --spectrum")
+
+
 @pytest.mark.parametrize("defocus", [2200, 95000])
 def test_a_defocus_outside_the_range_fails_until_that_is_widened(fit, rng, defocus):
     scope = Scope(defocus, defocus, pixel=1.3)

@@ -77,7 +77,7 @@ static lam_status survey_movie(void *context, int64_t index, int lane, lam_error
     if (item->state == LAM_ITEM_FAILED || atomic_load(batch->run->stop))
         return LAM_OK;
     lam_movie movie;
-    const lam_status status = lam_frames_open(batch, item->path, &movie, err);
+    lam_status status = lam_frames_open(batch, item->path, &movie, err);
     if (!status) {
         lam_item_describe(item, movie.frames, f->pixel_size / (double)lam_max(movie.eer_upsampling, 1));
         item->eer_group = movie.eer_group;
@@ -85,6 +85,8 @@ static lam_status survey_movie(void *context, int64_t index, int lane, lam_error
         item->frame_dose = isnan(f->dose_per_frame) ? 0 : f->dose_per_frame;
         item->prior_dose = f->pre_exposure;
         lam_source_close(movie.frames);
+        if (f->has_halves && item->volume.size[LAM_Z] == 1)
+            status = lam_fail(err, LAM_ERR_DATA, "it has one frame, and so no even half; leave --halves out");
     }
     return lam_item_judge(batch, item, status, err);
 }

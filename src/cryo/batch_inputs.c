@@ -180,15 +180,21 @@ void lam_item_describe(lam_item *item, const lam_source *source, double pixel_an
 
 lam_status lam_batch_check_pixels(const lam_batch *batch, lam_error *err)
 {
-    /* What a TIFF file says is often 72 dots an inch. */
-    const double most_angstrom = 1000;
-    for (const lam_item *item = batch->items; item < batch->items + batch->count; item++)
-        if (item->state != LAM_ITEM_FAILED &&
-            !(item->pixel_angstrom > 0 && item->pixel_angstrom <= most_angstrom))
+    /* What a TIFF file says is often 72 dots an inch, and some programs write metres. */
+    const double least_angstrom = 0.01, most_angstrom = 1000;
+    for (const lam_item *item = batch->items; item < batch->items + batch->count; item++) {
+        if (item->state == LAM_ITEM_FAILED)
+            continue;
+        if (!(item->pixel_angstrom > 0 && item->pixel_angstrom <= most_angstrom))
             return lam_fail(err, LAM_ERR_USAGE,
                             "%s: the pixel size is unknown, as the file has none or a placeholder; give "
                             "--pixel-size in angstroms",
                             item->path);
+        if (item->pixel_angstrom < least_angstrom)
+            return lam_fail(err, LAM_ERR_USAGE,
+                            "%s: a pixel size of %g is in some other unit; give --pixel-size in angstroms",
+                            item->path, item->pixel_angstrom);
+    }
     return LAM_OK;
 }
 

@@ -29,7 +29,7 @@ const char *lam_batch_find_input(const lam_batch *batch, const char *path);
 /* Notes what the item's header says. `pixel_angstrom` overrides it unless it is NaN. */
 void lam_item_describe(lam_item *item, const lam_source *source, double pixel_angstrom);
 
-/* Refuses the whole batch if a readable item has no pixel size. */
+/* Refuses the whole batch if a readable item has no pixel size, or an absurd one. */
 lam_status lam_batch_check_pixels(const lam_batch *batch, lam_error *err);
 
 /* Fails unless the source is what the survey saw. */

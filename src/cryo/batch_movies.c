@@ -204,11 +204,12 @@ static lam_status fetch(line *l, const lam_motion_result *result, lam_error *err
     }
     h->room = lam_max(h->room, pixels);
 
-    if (!h->thumbnail && !(h->thumbnail = malloc(sizeof(float) * THUMBNAIL_SIDE * THUMBNAIL_SIDE)))
-        return lam_fail_memory(err, "a thumbnail");
     memcpy(h->thumbnail_size, result->thumbnail_size, sizeof h->thumbnail_size);
-    memcpy(h->thumbnail, result->thumbnail,
-           sizeof(float) * h->thumbnail_size[LAM_X] * h->thumbnail_size[LAM_Y]);
+    const size_t thumbnail_bytes = sizeof(float) * h->thumbnail_size[LAM_X] * h->thumbnail_size[LAM_Y];
+    free(h->thumbnail);
+    if (!(h->thumbnail = malloc(thumbnail_bytes)))
+        return lam_fail_memory(err, "a thumbnail");
+    memcpy(h->thumbnail, result->thumbnail, thumbnail_bytes);
     return LAM_OK;
 }
 

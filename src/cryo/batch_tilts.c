@@ -9,6 +9,7 @@
 #include "io/side_file.h"
 
 #define BAND_BYTES (1 << 20) /* that a thread copies at a time */
+#define LEAST_DOSE 1e-9      /* weighs frames alike, but keeps the scale that a weighted sum has */
 #define ANGLES_SUFFIX ".tlt"
 #define DOSES_SUFFIX "_dose.txt"
 
@@ -113,8 +114,14 @@ lam_status lam_tilts_survey(lam_batch *batch, int64_t usual_frames, lam_error *e
             return lam_fail(err, LAM_ERR_USAGE, "%s and %s differ in pixel size; give --pixel-size",
                             first->path, item->path);
         if (knows_doses(f) && isnan(f->dose_per_frame)) {
-            item->frame_dose = tilt->dose / (double)item->volume.size[LAM_Z];
+            item->frame_dose = fmax(tilt->dose / (double)item->volume.size[LAM_Z], LEAST_DOSE);
             item->prior_dose += tilt->prior_dose;
+            if (tilt->dose == 0)
+                lam_notice(
+                    &batch->run->notices,
+                    "%s: the tilt at %g degrees has a dose of 0, so its frames weigh alike; correct it, "
+                    "or give --dose-per-frame",
+                    f->mdoc_path, tilt->angle_deg);
         } else if (knows_doses(f)) {
             item->prior_dose += f->dose_per_frame * frames_before(batch, tilt, usual_frames);
         }

@@ -24,7 +24,7 @@ typedef struct lam_motion_params {
     double binning;    /* 1 or more; 0 for 1 */
     bool is_rigid;     /* no local motion */
     bool has_halves;
-    int64_t thumbnail_side; /* the most that a thumbnail may have; 0 for none */
+    int64_t thumbnail_side; /* the most that a thumbnail has, unless it is one pixel wide; 0 for none */
 } lam_motion_params;
 
 /* The device memory that works at all, and that beyond which more is of no use. */

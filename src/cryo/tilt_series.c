@@ -191,16 +191,27 @@ static lam_status take_ordered_doses(const reader *r, const char *order, double 
     int64_t *places = lam_tilt_series_places(r->series);
     if (!places)
         return lam_fail_memory(err, "the doses");
+    bool rises = true, falls = true;
+    for (int64_t i = 0; i < r->count; i++) {
+        rises &= places[i] == i;
+        falls &= places[i] == r->count - 1 - i;
+    }
+    /* Only in a sorted stack does a dark image's section tell its place among the angles. */
     const int64_t last = r->series->alignment.raw_count - 1;
     for (int64_t i = 0; i < r->count; i++) {
-        const int64_t section = r->images[i].raw_section, darks_before = section - i;
-        const int64_t aside = places[i] + darks_before - last / 2;
+        const int64_t section = r->images[i].raw_section;
+        const int64_t aside = (rises ? section : falls ? last - section : places[i]) - last / 2;
         const int64_t before = is_symmetric ? 2 * llabs(aside) - (aside > 0)
                                : is_reverse ? last - section
                                             : section;
         r->series->exposures[i].dose = each * (double)(before + 1);
     }
     free(places);
+    if (is_symmetric && !rises && !falls && last >= r->count)
+        return lam_fail(
+            err, LAM_ERR_USAGE,
+            "--dose-order symmetric cannot place the dark frames of a stack that is not sorted by "
+            "angle; give stack if it is in the order taken, or else the .mdoc");
     return LAM_OK;
 }
 
@@ -260,11 +271,33 @@ static lam_status read_doses(const reader *r, lam_error *err)
 /* ---- Defoci ---- */
 
 enum {
-    DEFOCUS_U = 1,
+    NUMBER,
+    DEFOCUS_U,
     DEFOCUS_V,
     AZIMUTH,
     PHASE,
 };
+
+/* Whether the rows' own numbers rise, but pass over some sections, as where fits have failed. */
+static bool skips_sections(const reader *r, lam_numbers list, int width)
+{
+    double last = 0;
+    for (const double *row = list.values; width > 1 && row < list.values + width * list.rows; row += width) {
+        if (row[NUMBER] <= last || row[NUMBER] != floor(row[NUMBER]))
+            return false;
+        last = row[NUMBER];
+    }
+    return last > (double)list.rows && last <= (double)r->series->alignment.raw_count;
+}
+
+/* NULL if there is none. */
+static const double *find_numbered(lam_numbers list, int width, int64_t number)
+{
+    for (const double *row = list.values; row < list.values + width * list.rows; row += width)
+        if (row[NUMBER] == (double)number)
+            return row;
+    return NULL;
+}
 
 static lam_status take_listed_defoci(const reader *r, const char *path, lam_numbers list, int width,
                                      lam_error *err)
@@ -273,9 +306,17 @@ static lam_status take_listed_defoci(const reader *r, const char *path, lam_numb
         return lam_fail(err, LAM_ERR_FORMAT,
                         "%s: has %d columns; give CTFFIND's text, or one defocus in Angstrom a line", path,
                         width);
-    LAM_TRY(check_rows(r, path, list.rows, err));
+    const bool is_numbered = skips_sections(r, list, width);
+    if (!is_numbered)
+        LAM_TRY(check_rows(r, path, list.rows, err));
     for (int64_t i = 0; i < r->count; i++) {
-        const double *row = list.values + width * row_of(r, i, list.rows);
+        const double *row = is_numbered ? find_numbered(list, width, r->images[i].raw_section + 1)
+                                        : list.values + width * row_of(r, i, list.rows);
+        if (!row)
+            return lam_fail(err, LAM_ERR_USAGE,
+                            "%s: has no row for section %" PRId64 ", at %g degrees; add one, or leave that "
+                            "tilt out",
+                            path, r->images[i].raw_section + 1, r->images[i].angle_deg);
         lam_exposure *e = &r->series->exposures[i];
         e->focus = width > 1
                        ? (lam_defocus){row[DEFOCUS_U], row[DEFOCUS_V], row[AZIMUTH], row[PHASE] / LAM_DEGREE}

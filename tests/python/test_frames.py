@@ -199,6 +199,12 @@ def test_bad_movies_fail_alone_and_lose_their_old_results(lamella, movies, names
     assert not {"c.mrc", "micrographs.star"} & contents().keys()
 
 
+def test_one_frame_has_no_halves(lamella, movies):
+    names = save("one.mrc", movies[0].frames[:1]), save("two.mrc", movies[0].frames[:2])
+    one, two = lamella.json("frames", *names, *SUMS, "--halves", status=1)["items"]
+    assert "no even half" in one["error"] and two["status"] == "ok"
+
+
 def test_listed_defects_are_mended(lamella, movies):
     frames = movies[0].frames.copy()
     frames[:, 100:103, 40:60] //= 2
@@ -226,6 +232,7 @@ def test_one_stray_size_does_not_cost_the_others_their_gain(lamella, movies, nam
         ("a.mrc --pixel-size 2", 2, "needs --out"),
         ("--out out", 2, "needs the argument MOVIE"),
         ("a.mrc --out out", 2, "a.mrc: the pixel size is unknown"),
+        ("a.mrc --out out --pixel-size 2e-10", 2, "a.mrc: a pixel size of 2e-10 is in some other unit"),
         ("a.mrc sub/a.tif --out out --pixel-size 2", 2, "a.mrc and sub/a.tif would both write out/a.mrc"),
         ("a.mrc a_odd.mrc --out out --pixel-size 2 --halves", 2, "would both write out/a_odd.mrc"),
         ("a.mrc --out sub/.. --pixel-size 2 --force", 2, "would overwrite the input a.mrc"),
@@ -431,6 +438,16 @@ def test_a_tilt_series_is_sorted_and_its_gaps_are_named(lamella, movies, names):
     lamella("frames", ".", *SUMS, "--mdoc", "TS.mrc.mdoc", "--dose-per-frame", 0.5, "--force", status=1)
     assert np.loadtxt("out/TS_dose.txt").tolist() == [[6, 3], [0, 3], [12, 3]]
     assert not {"TS_ctf.txt", "TS_odd.mrc", "a_odd.mrc"} & contents().keys()
+
+
+def test_a_tilt_with_no_dose_keeps_the_scale_of_the_others(lamella, movies):
+    for name in "ab":
+        save(f"{name}.mrc", movies[0].frames)
+    write_mdoc([("a", 0, 3), ("b", 3, 0)])
+    report = lamella.json("frames", ".", *SUMS, "--mdoc", "TS.mrc.mdoc")
+    dosed, undosed = mrcfile.read("out/TS.mrc").mean((1, 2))
+    assert undosed == pytest.approx(dosed, 1e-4)
+    assert any("at 3 degrees has a dose of 0" in notice for notice in report["notices"])
 
 
 def test_ctf_has_an_item_for_each_section(lamella, movies):

@@ -197,6 +197,35 @@ def test_dose_weights(tilt, tmp_path, options):
     assert misfit(tilt(stack, f"--angles angles.tlt --method none {options}")[::5], expected) < 1e-3
 
 
+def test_symmetric_doses_allow_for_dark_frames_in_any_order(tilt, lamella, tmp_path):
+    def weighed(order, dose):
+        np.savetxt("so-far.txt", 3 * TAKEN[order] + 3)
+        darks = list(np.flatnonzero(np.isin(ANGLES[order], [-60, -54, 42])))
+        sim.write_aln(tmp_path / "a.aln", NOISE.shape[1:], ANGLES[order], 0, 0 * SHIFTS, darks=darks)
+        return tilt(NOISE, f"--aln a.aln --method none --dose {dose}")
+
+    for order in slice(None), slice(None, None, -1):
+        assert np.array_equal(weighed(order, "3 --dose-order symmetric"), weighed(order, "so-far.txt"))
+    assert np.array_equal(*(weighed(np.argsort(TAKEN), d) for d in ["3 --dose-order stack", "so-far.txt"]))
+    options = "--geometry tilt --aln a.aln --method none --dose 3 --dose-order symmetric --force"
+    assert "not sorted" in lamella.fails("reconstruct", "in.mrc", "out.mrc", *options.split(), status=2)
+
+
+def test_defoci_go_by_their_numbers_where_fits_are_missing(tilt, lamella, tmp_path):
+    rows = np.array([(i + 1, 9000 + 900 * i, 9000 + 900 * i, 0, 0, 0.1, 6) for i in range(len(ANGLES))])
+    sim.write_aln(tmp_path / "a.aln", NOISE.shape[1:], ANGLES, 0, 0 * SHIFTS, darks=[0, 9])
+    options = "--aln a.aln --method none --defocus ctf.txt"
+    np.savetxt("ctf.txt", rows)
+    whole = tilt(NOISE, options)
+    for failed in [0], [9], [0, 9]:
+        np.savetxt("ctf.txt", np.delete(rows, failed, 0))
+        assert np.array_equal(tilt(NOISE, options), whole)
+
+    np.savetxt("ctf.txt", np.delete(rows, [0, 4], 0))  # as many rows as there are tilts, but not theirs
+    words = ["reconstruct", "in.mrc", "out.mrc", "--geometry", "tilt", "--force", *options.split()]
+    assert "no row for section 5, at -36 degrees" in lamella.fails(*words, status=2)
+
+
 def test_phase_flipping_follows_the_gradient(tilt, backend):
     """Beads 1400 A from the axis, seen through an astigmatic lens with a phase plate."""
     shape, angles, pixel, hand = (1024, 160), [-58, 0, 55], 1.7, -1

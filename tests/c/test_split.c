@@ -297,7 +297,8 @@ static void run_case(const lam_op_class *type, const lam_backend *backend, uint6
     char chain[1024];
     make_chain(chain, sizeof chain, type, context, &input, &seed);
 
-    const bool uses_fft = strstr(chain, "fourier") || strstr(chain, "deconvolve") || strstr(chain, "paganin");
+    const bool uses_fft = strstr(chain, "fourier") || strstr(chain, "paganin") || strstr(chain, "defocus") ||
+                          strstr(chain, "dose");
     if (uses_fft && backend == trial_backend("direct")) {
         lam_context_destroy(context);
         free(input.data);

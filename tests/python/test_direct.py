@@ -7,21 +7,39 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import BINARY, environment, unavailable_backends
+from conftest import BINARY, Lamella, environment, unavailable_backends
 from volumes import random_volume
 
 SIMULATOR = BINARY.parent / "tests/libnvsim.so"
-SIMULATED = {"LD_PRELOAD": str(SIMULATOR), "NVSIM_CUBINS": str(BINARY.parent / "kernels/*.fatbin")}
+SIMULATED = {
+    "LD_PRELOAD": str(SIMULATOR),
+    "NVSIM_CUBINS": str(BINARY.parent / "kernels/*.fatbin"),
+    "CUDA_VISIBLE_DEVICES": "0",
+}
 DIRECT = ["--backend", "direct"]
 EXAMPLE = Path(__file__).parents[2] / "examples/launch.cu"
 
 pytestmark = pytest.mark.skipif(not SIMULATOR.exists(), reason="needs nvcc, and `make test-c` first")
+needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc on the PATH")
 
 
 @pytest.fixture
 def without_cuda():
-    if "cuda" not in unavailable_backends():
-        pytest.skip("NVIDIA's own library would call the simulator")
+    if Path("/dev/nvidiactl").exists() or "cuda" not in unavailable_backends():
+        pytest.skip("NVIDIA's own libraries would call the simulator")
+
+
+@pytest.fixture(scope="module")
+def card(tmp_path_factory):
+    """The environment of a simulated card that this build has code for."""
+    lamella = Lamella(tmp_path_factory.mktemp("card"))
+    np.save(lamella.folder / "in.npy", random_volume(np.float32, (2, 2, 2)))
+    for chip in ("hopper", "ada", "turing", "gb10x", "gb20x"):
+        env = SIMULATED | {"NVSIM_CHIP": chip, "LAMELLA_DIRECT_UNTESTED": "1"}
+        result = lamella("bin", "in.npy", "out.npy", "--factor", 2, *DIRECT, env=env, status=None)
+        if "no machine code that this card runs" not in result.stderr:
+            return env
+    pytest.skip("the build has no machine code for these chips")
 
 
 @pytest.fixture(autouse=True)
@@ -38,9 +56,9 @@ def volume(lamella):
         "reconstruct in.npy out.mrc --geometry parallel --angle-range 0,180",
     ],
 )
-def test_the_simulator_accepts_real_jobs(lamella, command):
-    result = lamella(*command.split(), *DIRECT, env=SIMULATED | {"NVSIM_TRACE": "1"})
-    assert "nvsim: launch " in result.stderr and "on direct (Simulated H100" in result.stderr
+def test_the_simulator_accepts_real_jobs(lamella, card, command):
+    result = lamella(*command.split(), *DIRECT, env=card | {"NVSIM_TRACE": "1"})
+    assert "nvsim: launch " in result.stderr and "on direct (Simulated " in result.stderr
 
 
 def test_auto_never_takes_it(lamella, without_cuda):
@@ -61,27 +79,25 @@ def test_an_untested_generation_is_marked_and_needs_consent(lamella, without_cud
     )
 
 
-def test_a_fourier_step_is_refused_before_any_work(lamella):
+def test_a_fourier_step_is_refused_before_any_work(lamella, card):
     words = ["denoise", "in.npy", "out.mrc", "+", "bin", "--factor", 2, "--method", "fourier", *DIRECT]
-    result = lamella(*words, env=SIMULATED | {"NVSIM_TRACE": "1"}, status=None)
+    result = lamella(*words, env=card | {"NVSIM_TRACE": "1"}, status=None)
     assert result.returncode and "cuFFT" in result.stderr and "nvsim: launch" not in result.stderr
     assert not list(lamella.folder.glob("*out*"))
 
 
 @pytest.mark.parametrize("delay_ms", [0, 5])
-def test_a_fault_leaves_no_output(lamella, delay_ms):
-    faulty = SIMULATED | {"NVSIM_XID": "13", "NVSIM_XID_DELAY_MS": str(delay_ms)}
+def test_a_fault_leaves_no_output(lamella, card, delay_ms):
+    faulty = card | {"NVSIM_XID": "13", "NVSIM_XID_DELAY_MS": str(delay_ms)}
     message = lamella.fails("bin", "in.npy", "out.mrc", "--factor", 2, *DIRECT, env=faulty, status=None)
     assert "an exception in a kernel (Xid 13)" in message
-    assert not (lamella.folder / "out.mrc").exists()
+    assert not list(lamella.folder.glob("*out*"))
 
 
-def launch(folder, source, sm, chip):
+def launch(folder, source, sm, chip, options=("-cubin",)):
     """Compiles `source`, and has the example launch its add()."""
-    if not shutil.which("nvcc"):
-        pytest.skip("needs nvcc on the PATH")
     cubin = folder / "a.cubin"
-    subprocess.run(["nvcc", "-cubin", f"-arch=sm_{sm}", "-o", cubin, source], check=True)
+    subprocess.run(["nvcc", *options, f"-arch=sm_{sm}", "-o", cubin, source], check=True)
     settings = {"NVSIM_CUBINS": str(cubin), "NVSIM_CHIP": chip, "LAMELLA_DIRECT_UNTESTED": "1"}
     return subprocess.run(
         [BINARY.parent / "examples/launch", "direct", cubin],
@@ -91,6 +107,7 @@ def launch(folder, source, sm, chip):
     )
 
 
+@needs_nvcc
 def test_the_example_lists_and_launches_a_cubin(tmp_path):
     result = launch(tmp_path, EXAMPLE, 75, "turing")
     assert result.returncode == 0 and "nvsim: launch add: 1 blocks of 1" in result.stderr
@@ -101,11 +118,22 @@ def test_the_example_lists_and_launches_a_cubin(tmp_path):
     ]
 
 
+@needs_nvcc
+def test_a_fatbin_may_be_packed_as_cuda_12_packs_it(tmp_path):
+    has_modes = b"--compress-mode" in subprocess.check_output(["nvcc", "--help"])
+    options = ["-fatbin", "-Xfatbin=-compress-all", *(["--compress-mode=speed"] if has_modes else [])]
+    result = launch(tmp_path, EXAMPLE, 90, "hopper", options)
+    assert result.returncode == 0 and "nvsim: launch add: 1 blocks of 1" in result.stderr
+    assert b"\x28\xb5\x2f\xfd" not in (tmp_path / "a.cubin").read_bytes()  # which starts a zstd frame
+
+
+@needs_nvcc
 @pytest.mark.parametrize(
     ("attribute", "body", "sm", "words"),
     [
         ("", "*sum = a + b;", 80, "sm_90"),
         ("", 'printf("%f", a);', 90, "printf"),
+        ("", "*sum = tex1D<float>((cudaTextureObject_t)sum, a);", 90, "textures"),
         ("__cluster_dims__(2)", "*sum = a + b;", 90, "clusters"),
     ],
 )

@@ -10,8 +10,9 @@ SPLITS = [[], ["--memory", "6M"], ["--memory", "12M", "--devices", "0,0"]]
 @pytest.fixture(autouse=True)
 def card(lamella):
     devices = lamella.json("devices")["devices"]
-    if {"cuda", "direct"} - {device["backend"] for device in devices if not device["is_untested"]}:
-        pytest.skip("no card that both cuda and direct are known to run")
+    backends = {device["backend"] for device in devices}
+    if {"cuda", "direct"} - backends or any(device["is_untested"] for device in devices):
+        pytest.skip("needs cards that both cuda and direct are known to run, and no others")
     np.save(lamella.folder / "in.npy", random_volume(np.float32, (70, 201, 333)))
     np.save(lamella.folder / "radii.npy", 60 + 10 * random_volume(np.float32, (9, 17)))
 

@@ -247,25 +247,28 @@ lam_status lam_clients_open(lam_client clients[NV_MAX_CARDS], int *count, lam_er
     struct nv_card cards[NV_MAX_CARDS] = {0};
     LAM_TRY(ask_driver(&abi, cards, err));
 
-    /* A container or a batch job sees all the machine's cards here, but can open only its own. */
+    /* A container or a batch job sees all the machine's cards here, but can open only its own. One
+     * that opens and then fails keeps its number, lest CUDA_VISIBLE_DEVICES come to name its neighbour. */
     lam_client all[NV_MAX_CARDS];
-    int reached = 0, order[NV_MAX_CARDS];
+    int reached = 0, attached = 0, order[NV_MAX_CARDS];
     lam_error_set(err, LAM_ERR_BACKEND, "NVIDIA's kernel driver finds no card");
     for (const struct nv_card *card = cards; card < cards + NV_MAX_CARDS; card++) {
         if (!card->is_valid)
             continue;
-        all[reached] = (lam_client){abi, .control_fd = -1, .card_fd = -1, .minor = card->minor};
-        if (attach(&all[reached], card->gpu_id, err))
-            lam_client_close(&all[reached]);
-        else
-            reached++;
+        lam_client *client = &all[reached];
+        *client = (lam_client){abi, .control_fd = -1, .card_fd = -1, .minor = card->minor};
+        const lam_status status = attach(client, card->gpu_id, err);
+        reached += client->card_fd >= 0;
+        attached += status == LAM_OK;
+        if (status)
+            lam_client_close(client);
     }
 
     const int visible = choose(all, reached, order);
-    if (reached && !visible)
+    if (reached && attached == reached && !visible)
         lam_error_set(err, LAM_ERR_BACKEND, "CUDA_VISIBLE_DEVICES names none of the cards");
     for (int i = 0; i < visible; i++) {
-        if (identify(&all[order[i]], err))
+        if (!all[order[i]].abi || identify(&all[order[i]], err))
             continue;
         clients[(*count)++] = all[order[i]];
         all[order[i]] = (lam_client){0};

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "gpu/fft_engine.h"
+#include "gpu/nvidia/fatbin.h"
 #include "gpu/pace.h"
 
 /* A kernel that faulted may seem to end as it should, and the driver's report follow up to 40 ms later. */
@@ -64,11 +65,20 @@ static lam_status take_client(struct direct_device *device, lam_error *err)
         chip->name);
 }
 
+static bool has_code(const lam_module *module, const lam_chip *chip)
+{
+    lam_cubin *cubin;
+    const lam_status status = lam_fatbin_read(module->fatbin, module->fatbin_bytes, chip->sm, &cubin, NULL);
+    lam_cubin_destroy(cubin);
+    return status == LAM_OK;
+}
+
 static lam_status direct_open(lam_device *base, int threads, lam_error *err)
 {
     (void)threads;
     struct direct_device *device = lam_direct_device(base);
     LAM_TRY(take_client(device, err));
+    device->has_mover = has_code(&lam_module_move, device->client.chip);
     LAM_TRY(lam_space_open(&device->space, &device->client, err));
     LAM_TRY(lam_region_create(&device->stamps, &device->space,
                               sizeof(struct direct_stamp[LAM_DIRECT_EVENTS][LAM_CHANNEL_COUNT]),
@@ -87,14 +97,19 @@ static void direct_close(lam_device *base)
     lam_client_close(&device->client);
 }
 
+/* A launch that is still running stays to be confirmed. */
 static lam_status direct_confirm(lam_device *base, lam_error *err)
 {
     struct direct_device *device = lam_direct_device(base);
-    const double seconds = atomic_exchange(&device->has_new_launch, false) ? report_seconds : 0;
+    const uint64_t launch = device->last_launch;
+    const bool has_ended = lam_channel_has_passed(&device->channels, LAM_CHANNEL_COMPUTE, launch);
+    const double seconds = launch == device->confirmed ? 0 : report_seconds;
     lam_pace pace = lam_pace_start();
     while (pace.waited < seconds && !lam_channels_check(&device->channels, NULL))
         lam_pace_rest(&pace);
     lam_pace_end(&pace);
+    if (has_ended)
+        device->confirmed = launch;
     return lam_channels_check(&device->channels, err);
 }
 

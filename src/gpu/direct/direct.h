@@ -29,7 +29,8 @@ struct direct_device {
     _Atomic(struct direct_stacks *) stacks;   /* it grows under base.lock */
     const struct direct_stacks *bound_stacks; /* under the compute channel's lock */
     atomic_bool has_new_code;                 /* since the last launch */
-    atomic_bool has_new_launch;               /* since the last confirmation */
+    _Atomic uint64_t last_launch, confirmed;  /* numbers on the compute channel */
+    bool has_mover;                           /* the build holds move.kernel for this chip */
 };
 
 struct direct_buffer {
@@ -96,5 +97,6 @@ lam_status lam_direct_launch(lam_queue *queue, void *entry, const lam_launch *la
 void lam_direct_drop_stacks(struct direct_device *device);
 
 extern const lam_program_engine lam_programs_direct;
+extern const lam_module lam_module_move;
 
 #endif

@@ -120,6 +120,12 @@ void lam_direct_drop_stacks(struct direct_device *device)
 
 /* ---- Launching ---- */
 
+/* Where a block's dynamic shared memory starts. */
+static int64_t static_shared_bytes(const lam_cubin_function *function, const lam_chip *chip)
+{
+    return lam_round_up(lam_max(function->shared_bytes, chip->reserved_shared_bytes), 16);
+}
+
 /* The chip divides a multiprocessor's cache as the descriptor advises. The best share is the least with which
  * shared memory does not limit how many blocks it holds. */
 static void share_cache(lam_descriptor *launch, const lam_client *client)
@@ -168,12 +174,11 @@ static lam_status submit(lam_queue *queue, const struct entry *entry, lam_descri
     struct direct_device *device = lam_direct_device(queue->device);
     const lam_chip *chip = device->client.chip;
     const lam_cubin_function *function = entry->function;
-    const int64_t static_bytes = lam_max(function->shared_bytes, chip->reserved_shared_bytes);
     launch.code = entry->image + function->code.offset;
     launch.registers = (int)lam_max(function->registers, 1);
     launch.barriers = (int)lam_max(function->barriers, 1);
     launch.local_bytes = local_bytes(function);
-    launch.shared_bytes = (int)lam_round_up(lam_round_up(static_bytes, 16) + dynamic_bytes, 256);
+    launch.shared_bytes = (int)lam_round_up(static_shared_bytes(function, chip) + dynamic_bytes, 256);
     share_cache(&launch, &device->client);
     if (launch.shared_bytes > launch.most_carve_out)
         return lam_fail(err, LAM_ERR_BACKEND, "it needs %d bytes of shared memory, and a block has %d",
@@ -199,7 +204,7 @@ static lam_status submit(lam_queue *queue, const struct entry *entry, lam_descri
     if (atomic_exchange(&device->has_new_code, false))
         lam_commands_forget_code(&submission.commands);
     lam_commands_launch(&submission.commands, chip, (uintptr_t)submission.launch);
-    device->has_new_launch = true;
+    device->last_launch = submission.number;
     lam_direct_end(queue, &submission);
     return LAM_OK;
 }
@@ -264,11 +269,14 @@ struct direct_program {
 static lam_status load_program(lam_program *program, const void *image, size_t bytes, lam_error *err)
 {
     struct module *module = &((struct direct_program *)program)->module;
+    const lam_chip *chip = lam_direct_device(program->device)->client.chip;
     LAM_TRY(load(module, lam_direct_device(program->device), image, bytes, err));
     for (int i = 0; i < module->cubin->function_count; i++) {
         lam_function *function;
         LAM_TRY(lam_program_add_cubin(program, &module->cubin->functions[i], &function, err));
         function->entry = &module->entries[i];
+        function->max_shared_bytes =
+            lam_chip_carve_out(chip, INT64_MAX) - static_shared_bytes(&module->cubin->functions[i], chip);
         const char *obstacle = obstacle_of(&module->cubin->functions[i]);
         if (obstacle)
             lam_format(function->obstacle, sizeof function->obstacle, "it needs %s; use the cuda back end",

@@ -85,12 +85,11 @@ lam_status lam_direct_await(lam_queue *base, lam_event *awaited, lam_error *err)
 /* Has a kernel copy the whole blocks of a long span, if the build holds one for this chip. */
 static lam_status move(lam_queue *queue, lam_span to, lam_span from, int64_t *moved, lam_error *err)
 {
-    extern const lam_module lam_module_move;
     static const lam_kernel vectors = {"lam_move_vectors", &lam_module_move, 256},
                             bytes = {"lam_move_bytes", &lam_module_move, 256};
     const lam_launch launch = {(to.offset | from.offset) % 16 ? &bytes : &vectors, to.bytes / MOVE_BYTES,
                                .args = {{to, LAM_WRITE}, {from, LAM_READ}}};
-    if (to.bytes < LEAST_MOVE_BYTES || lam_kernel_load(queue->device, launch.kernel, NULL))
+    if (to.bytes < LEAST_MOVE_BYTES || !lam_direct_device(queue->device)->has_mover)
         return LAM_OK;
     *moved = launch.blocks * MOVE_BYTES;
     return lam_launch_bare(queue, &launch, err);

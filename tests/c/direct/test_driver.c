@@ -7,11 +7,15 @@
 
 #include "core/host.h"
 #include "gpu/direct/client.h"
+#include "gpu/program_engine.h"
 #include "nvsim/nvsim.h"
+#include "support/embed.h"
 #include "support/rig.h"
 
 #define WORDS 1000
 #define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
+
+EMBED(odd_cubin, ODD_CUBIN);
 
 static const lam_backend *direct;
 static struct nvsim_settings defaults;
@@ -156,6 +160,22 @@ static void cuda_visible_devices_is_heeded(void **state)
     }
 }
 
+static void a_failed_card_keeps_its_number(void **state)
+{
+    (void)state;
+    lam_error err;
+    lam_device_info devices[LAM_MAX_DEVICES];
+    int count;
+    nvsim.cards = 2;
+    nvsim.fail_call = 4; /* after the version, the list of cards, and the first one's node */
+    assert_int_equal(setenv("CUDA_VISIBLE_DEVICES", "0", 1), 0);
+    assert_fails(lam_backend_list(direct, devices, &count, &err), LAM_ERR_BACKEND, "NV01_ROOT_CLIENT");
+    nvsim_counts.calls = 0;
+    assert_int_equal(setenv("CUDA_VISIBLE_DEVICES", "1", 1), 0);
+    assert_ok(lam_backend_list(direct, devices, &count, &err));
+    assert_int_equal(count, 1);
+}
+
 /* ---- Requests ---- */
 
 static void the_allow_list_stops_all_else(void **state)
@@ -239,6 +259,48 @@ static void a_full_card_is_not_a_lost_one(void **state)
     close_job(&job);
 }
 
+/* It asks for memory to load its kernel, where the build holds one for this chip. */
+static void a_long_copy_hides_no_refusal(void **state)
+{
+    (void)state;
+    lam_error err;
+    test_rig *rig = rig_open(direct, 0);
+    const lam_span from = rig_take(rig, LAM_MEMORY_DEVICE, 1 << 20),
+                   to = rig_take(rig, LAM_MEMORY_DEVICE, from.bytes);
+    nvsim.fail_call = nvsim_counts.calls + 1;
+    const lam_status status = lam_queue_copy(rig->queue, to, from, &err);
+    const bool has_asked = nvsim_counts.calls >= nvsim.fail_call;
+    nvsim.fail_call = 0;
+    rig_finish(rig);
+    rig_close(rig);
+    if (!has_asked)
+        skip();
+    assert_fails(status, LAM_ERR_BACKEND, "NV_ERR_INSUFFICIENT_PERMISSIONS");
+}
+
+static void a_block_may_take_the_shared_memory_that_is_promised(void **state)
+{
+    (void)state;
+    lam_error err;
+    struct job job;
+    lam_program *program;
+    assert_ok(open_job(&job, &err));
+    assert_ok(lam_program_load(job.device, odd_cubin, EMBEDDED_BYTES(odd_cubin), &program, &err));
+    const lam_function *function = lam_program_function(program, 0);
+    assert_in_range(function->max_shared_bytes, (227 << 10) - 16, (227 << 10) - 12);
+    const lam_call call = {.function = function,
+                           .grid = {1, 1, 1},
+                           .block = {3, 1, 1},
+                           .shared_bytes = function->max_shared_bytes,
+                           .argument_count = 1,
+                           .arguments = &(lam_call_argument){.span = lam_buffer_span(job.out)}};
+    assert_ok(lam_queue_call(job.queue, &call, &err));
+    assert_ok(run_job(&job, 60, &err));
+    assert_int_equal(nvsim_counts.launches, 2);
+    lam_program_destroy(program);
+    close_job(&job);
+}
+
 /* ---- Channels ---- */
 
 static void a_dead_channel_is_named_at_once(void **state)
@@ -273,6 +335,14 @@ static void a_late_report_is_caught(void **state)
     close_job(&job);
 }
 
+static void assert_confirming_waits(const struct job *job)
+{
+    lam_error err;
+    const double start = lam_host_seconds();
+    assert_ok(lam_device_confirm(job->device, &err));
+    assert_true(lam_host_seconds() - start > 0.04);
+}
+
 static void confirming_outlasts_the_drivers_delay(void **state)
 {
     (void)state;
@@ -280,9 +350,17 @@ static void confirming_outlasts_the_drivers_delay(void **state)
     struct job job;
     assert_ok(open_job(&job, &err));
     assert_ok(run_job(&job, 60, &err));
-    const double start = lam_host_seconds();
+    assert_confirming_waits(&job);
+
+    /* Also for a launch that had not ended at the last confirmation. */
+    const lam_span in = lam_buffer_span(job.in);
+    nvsim.stalled = true;
+    assert_ok(enqueue_mix(job.queue, lam_buffer_span(job.out), in, in, 1, &err));
+    assert_ok(lam_event_record(job.event, job.queue, &err));
     assert_ok(lam_device_confirm(job.device, &err));
-    assert_true(lam_host_seconds() - start > 0.04);
+    nvsim.stalled = false;
+    assert_ok(lam_event_wait(job.event, RIG_DEADLINE, &err));
+    assert_confirming_waits(&job);
     close_job(&job);
 }
 
@@ -321,12 +399,21 @@ int main(void)
         return 1;
 #define TEST(name) cmocka_unit_test_setup_teardown(name, reset, check_closed)
     const struct CMUnitTest tests[] = {
-        TEST(each_driver_gets_its_layouts),     TEST(the_unknown_is_refused_by_name),
-        TEST(only_hopper_runs_without_consent), TEST(cuda_visible_devices_is_heeded),
-        TEST(the_allow_list_stops_all_else),    TEST(each_refusal_is_named),
-        TEST(a_full_card_is_not_a_lost_one),    TEST(a_dead_channel_is_named_at_once),
-        TEST(a_late_report_is_caught),          TEST(confirming_outlasts_the_drivers_delay),
-        TEST(a_silent_card_meets_the_deadline), TEST(a_ring_is_reused_only_behind_the_card),
+        TEST(each_driver_gets_its_layouts),
+        TEST(the_unknown_is_refused_by_name),
+        TEST(only_hopper_runs_without_consent),
+        TEST(cuda_visible_devices_is_heeded),
+        TEST(a_failed_card_keeps_its_number),
+        TEST(the_allow_list_stops_all_else),
+        TEST(each_refusal_is_named),
+        TEST(a_full_card_is_not_a_lost_one),
+        TEST(a_long_copy_hides_no_refusal),
+        TEST(a_block_may_take_the_shared_memory_that_is_promised),
+        TEST(a_dead_channel_is_named_at_once),
+        TEST(a_late_report_is_caught),
+        TEST(confirming_outlasts_the_drivers_delay),
+        TEST(a_silent_card_meets_the_deadline),
+        TEST(a_ring_is_reused_only_behind_the_card),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,6 +1,7 @@
 /* The functions in the compiler's output. These files are the build's own, so they are trusted. */
 #include <elf.h>
 #include <glob.h>
+#include <lz4.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -103,7 +104,23 @@ static void read_cubin(const uint8_t *data)
     }
 }
 
-/* A fatbin's cubins are found by their magic numbers, bare or in zstd frames, and not by its index. */
+/* CUDA 12 packs a fatbin's entries with LZ4, which has no magic number. */
+static void read_lz4_entries(const uint8_t *data, size_t size)
+{
+    const bool is_fatbin = *(const uint32_t *)data == 0xba55ed50;
+    for (size_t at = 16; is_fatbin && at < size;) {
+        const uint32_t *words = (const void *)(data + at);
+        const uint32_t header = words[1], padded = words[2], packed = words[4], bytes = words[14];
+        if (words[10] & 0x2000) {
+            char *unpacked = zeroed(bytes + sizeof(Elf64_Ehdr));
+            LZ4_decompress_safe((const char *)words + header, unpacked, (int)packed, (int)bytes);
+            read_cubin((uint8_t *)unpacked);
+        }
+        at += header + padded;
+    }
+}
+
+/* A fatbin's other cubins are found by their magic numbers, bare or in zstd frames, and not by its index. */
 static void read_file(const char *path)
 {
     FILE *file = fopen(path, "rb");
@@ -113,6 +130,7 @@ static void read_file(const char *path)
     uint8_t *data = zeroed(size + sizeof(Elf64_Ehdr));
     REQUIRE(fread(data, 1, size, file) == size, "NVSIM_CUBINS: cannot read %s", path);
     fclose(file);
+    read_lz4_entries(data, size);
     for (size_t at = 0; at < size; at += 8) {
         read_cubin(data + at);
         const size_t packed = ZSTD_findFrameCompressedSize(data + at, size - at);

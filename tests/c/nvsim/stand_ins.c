@@ -38,6 +38,7 @@ static void run_probe(const struct nvsim_launch *launch)
 
 __attribute__((constructor)) static void stand_in(void)
 {
+    unsetenv("CUDA_VISIBLE_DEVICES"); /* which speaks of real cards */
     nvsim.stand_in = run_probe;
     nvsim.cubins = nvsim.cubins ? nvsim.cubins : "{" NVSIM_FATBINS "}";
 }

@@ -126,6 +126,9 @@ lam_status lam_attempt_tally(lam_attempt *a, lam_error *err)
 
 lam_status lam_attempt_halt(lam_attempt *a, lam_status status, lam_error *err)
 {
+    /* A fault that is reported late is the cause of whatever was found wrong with its results. */
+    if (status && status != LAM_ERR_DEVICE && lam_context_confirm(a->job->context, err))
+        status = err->status;
     status = lam_ranks_halt(a->run.ranks, status, err);
     if (status && lam_context_confirm(a->job->context, NULL)) {
         a->is_in_doubt = true;

@@ -86,10 +86,11 @@ def test_a_fourier_step_is_refused_before_any_work(lamella, card):
     assert not list(lamella.folder.glob("*out*"))
 
 
-@pytest.mark.parametrize("delay_ms", [0, 5])
-def test_a_fault_leaves_no_output(lamella, card, delay_ms):
+@pytest.mark.parametrize(("output", "delay_ms"), [("out.mrc", 0), ("out.mrc", 5), ("out.zarr", 15)])
+def test_a_fault_is_named_and_leaves_no_output(lamella, card, output, delay_ms):
+    """No compressing kernel runs here, so Zarr's pieces are found wrong before the fault is reported."""
     faulty = card | {"NVSIM_XID": "13", "NVSIM_XID_DELAY_MS": str(delay_ms)}
-    message = lamella.fails("bin", "in.npy", "out.mrc", "--factor", 2, *DIRECT, env=faulty, status=None)
+    message = lamella.fails("bin", "in.npy", output, "--factor", 2, *DIRECT, env=faulty, status=None)
     assert "an exception in a kernel (Xid 13)" in message
     assert not list(lamella.folder.glob("*out*"))
 

@@ -37,6 +37,9 @@ assert Path(command).is_relative_to(sys.prefix), command
 os.symlink(command, "link")
 without_python = os.environ | {"PYTHONHOME": "/nonexistent", "LD_DEBUG": "files"}
 runs = [([command], without_python), (["./link"], without_python), ([sys.executable, "-m", "lamella"], None)]
+if shutil.which("mpirun"):
+    as_anyone = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+    runs.append((["mpirun", "--oversubscribe", "-n", "2", "lamella"], os.environ | as_anyone))
 loaded = set()
 for number, (start, env) in enumerate(runs):
     arguments = ["denoise", "theirs.h5", f"{number}.mrc", "--weight", "0.1"]

@@ -65,8 +65,14 @@ static void read_file(struct parser *p, const char *word)
 {
     request *r = p->request;
     const char *name = text_at(r->steps[0], "name");
-    if (r->step_count > 1)
+    const json_t *command = find_named(p->known->commands, word);
+    if (!takes_file(r) && command && is_step(command) && is_step(r->steps[0]))
+        refuse(p, "%s is a step, so it needs a + before it", word);
+    else if (r->step_count > 1)
         refuse(p, "\"%.200s\" is out of place: only the first step of a chain names files", word);
+    else if (!takes_file(r) && r->file_count && strcasestr(r->files[0], ".tif") && strcasestr(word, ".tif"))
+        refuse(p, "\"%.200s\" is one argument too many for %s; for a stack of slices, name their folder",
+               word, name);
     else if (!takes_file(r))
         refuse(p, "\"%.200s\" is one argument too many for %s; see `lamella %s --help`", word, name, name);
     else if (!word[0])

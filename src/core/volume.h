@@ -17,6 +17,7 @@ typedef struct lam_volume {
     int64_t start[3];          /* MRC's nxstart: the index of voxel 0 in a larger grid */
     bool is_stack;             /* the file calls its sections independent images; carried, never acted on */
     bool voxel_is_nominal;     /* the size stems from MRC's placeholder of 1: carried, but shown as unknown */
+    bool is_phase_flipped;     /* by an earlier step of the chain; no file records it */
 } lam_volume;
 
 /* Refuses sizes below 1 or beyond the limits. The message starts with `name`. */

@@ -405,6 +405,7 @@ static lam_status prepare_tilt(struct reconstruct *r, lam_error *err)
     LAM_TRY(add_method(r, voxel, err));
     if (margin)
         LAM_TRY(lam_op_append(&r->op, lam_trim_create(margin), err));
+    r->op.out.is_phase_flipped = r->tilt.defocus != NULL;
     if (setting.has_volume)
         lam_rig_sign(rig, &r->op);
     return LAM_OK;

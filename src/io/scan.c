@@ -298,7 +298,7 @@ static lam_status find_references(struct opening *self, lam_error *err)
         return lam_fail(err, params->dark ? LAM_ERR_USAGE : LAM_ERR_FORMAT,
                         "%s: has darks but no flats; give the open beam with --flat, as a file or a number",
                         self->path.whole);
-    if (!scan->is_raw && scan->format && scan->frames->stored_dtype[0] != 'f')
+    if (!scan->is_raw && scan->frames->stored_dtype[0] != 'f')
         lam_notice(
             &params->source.notices,
             "%s: has no flats, so its integers are taken as line integrals; if they are counts, give --flat",

@@ -164,6 +164,15 @@ def test_a_value_that_is_not_finite_is_named_as_the_file_has_it(lamella):
     assert lamella.json(*command, "--nan", "zero")["nonfinite"] == 1
 
 
+@pytest.mark.parametrize(
+    ("dtype", "flat", "is_told"),
+    [("u2", [], True), ("i4", [], True), ("f4", [], False), ("u2", ["--flat", 99], False)],
+)
+def test_integers_without_a_flat_get_a_notice(step, dtype, flat, is_told):
+    step("reconstruct", np.full((9, 2, 8), 50, dtype), "--angle-range", "0,180", "--center", 3.5, *flat)
+    assert any("give --flat" in notice for notice in step.report["notices"]) == is_told
+
+
 def test_fbp_ignores_iterations_and_says_so(step):
     scan = np.random.default_rng(6).random((12, 2, 9), np.float32)
     expected = step("reconstruct", scan, "--angle-range", "0,180")

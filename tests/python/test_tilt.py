@@ -280,6 +280,21 @@ def test_any_split_and_a_chain_give_the_same_bytes(tilt, lamella, tmp_path):
     assert np.array_equal(tilt(stack, f"{options} + {later}", 2), mrcfile.read("apart.mrc"))
 
 
+@pytest.mark.parametrize(
+    ("steps", "is_told"),
+    [
+        ("--defocus 30000 + bin --factor 2 + deconvolve", True),
+        ("--defocus 30000 + deconvolve --phase-flipped", False),
+        ("+ deconvolve", False),
+    ],
+)
+def test_flipping_the_phases_twice_gets_a_notice(lamella, steps, is_told):
+    sim.save(lamella.folder / "in.mrc", np.ones((3, 32, 32)), 5)
+    start = "reconstruct in.mrc out.mrc --geometry tilt --thickness 8 --angle-range -30,60 --backend cpu"
+    said = lamella(*start.split(), *steps.split(), "--defocus", 30000).stderr
+    assert said.count("add --phase-flipped") == is_told
+
+
 # ---- Real files, and mistakes ----
 
 

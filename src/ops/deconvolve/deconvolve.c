@@ -195,6 +195,9 @@ static lam_status deconvolve_prepare(lam_op *op, lam_error *err)
     if (isnan(d->defocus))
         return lam_fail(err, LAM_ERR_USAGE,
                         "deconvolve needs --defocus: that of the untilted image, in Angstrom");
+    if (op->in.is_phase_flipped && !d->is_flipped)
+        lam_notice(&op->scene->notices,
+                   "reconstruct has flipped the phases, and deconvolve flips them back; add --phase-flipped");
     int last = LAM_X;
     op->out.voxel_is_nominal &= isnan(d->pixel);
     for (int axis = 0; axis < 3; axis++) {

@@ -66,7 +66,7 @@ static void lay_orbit(lam_geometry *geometry, lam_orbit orbit)
     geometry->poses = must_allocate(size[LAM_VIEW] * (int64_t)sizeof(lam_pose));
     for (int64_t view = 0; view < size[LAM_VIEW]; view++)
         geometry->poses[view] = lam_orbit_pose(&orbit, size[LAM_COLUMN], size[LAM_ROW],
-                                               2 * LAM_PI * (double)view / (double)size[LAM_VIEW]);
+                                               2 * M_PI * (double)view / (double)size[LAM_VIEW]);
 }
 
 int main(int argc, char **argv)

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/sort.h"
 #include "io/picture.h"
 
 #define MARGIN 12
@@ -21,12 +22,6 @@ static const lam_color background = {30, 38, 52}, ink = {190, 204, 226}, not_fin
 typedef struct scale {
     double black, white;
 } scale;
-
-static int compare_floats(const void *first, const void *second)
-{
-    const float a = *(const float *)first, b = *(const float *)second;
-    return (a > b) - (a < b);
-}
 
 /* Widens `range` to a column's finite values, and adds an even sample of them. Returns the new count. */
 static int64_t sample_column(const lam_sheet *sheet, int column, scale *range, float *samples, int64_t count)
@@ -56,7 +51,7 @@ static lam_status choose_scale(const lam_sheet *sheet, scale *grey, lam_error *e
     scale range = {INFINITY, -INFINITY};
     sample_column(sheet, sheet->columns - 1, &range, samples, 0);
     const int64_t count = sample_column(sheet, 0, &range, samples, 0);
-    qsort(samples, count, sizeof *samples, compare_floats);
+    lam_sort_floats(samples, count);
 
     const int64_t clipped = (int64_t)(CLIPPED * (double)count);
     if (count && samples[clipped] < samples[count - 1 - clipped])

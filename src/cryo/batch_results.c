@@ -107,7 +107,7 @@ lam_status lam_write_ctf_text(const char *path, const char *name, const lam_ctf_
         has_rows = true;
         lam_draft_print(&draft, "%.6f %.6f %.6f %.6f %.6f %.6f %.6f\n", (double)(item - items + 1),
                         number_of(item, "defocus_u"), number_of(item, "defocus_v"), number_of(item, "angle"),
-                        number_of(item, "phase_shift") * M_PI / 180, number_of(item, "score"),
+                        number_of(item, "phase_shift") * LAM_DEGREE, number_of(item, "score"),
                         number_of(item, "resolution"));
     }
     return has_rows ? lam_draft_write(&draft, path, err) : LAM_OK;

@@ -40,11 +40,11 @@ lam_status lam_ctf_check(const lam_ctf_params *params, lam_error *err)
 static lam_defocus focus_of(const lam_ctf_params *params, lam_ctf_terms terms)
 {
     const double unit = lam_defocus_term(&params->optics), a = terms.astigmatism[0], b = terms.astigmatism[1];
-    const double phase_deg = (terms.offset - asin(params->optics.amplitude_contrast)) * 180 / M_PI;
+    const double phase_deg = (terms.offset - asin(params->optics.amplitude_contrast)) / LAM_DEGREE;
     return (lam_defocus){
         .u = (terms.defocus + hypot(a, b)) / unit,
         .v = (terms.defocus - hypot(a, b)) / unit,
-        .angle_deg = fmod(atan2(b, a) * 90 / M_PI + 180, 180),
+        .angle_deg = fmod(atan2(b, a) / 2 / LAM_DEGREE + 180, 180),
         .phase_deg = params->fits_phase ? fmod(phase_deg - LEAST_PHASE_DEG + 180, 180) + LEAST_PHASE_DEG : 0,
     };
 }

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "ops/cryo/tilt/align.h"
-#include "ops/ct/filter/arc.h"
 
 #define STEEPEST_DEG 80 /* beyond it a flat specimen's defocus runs away */
 

@@ -6,10 +6,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "core/angle.h"
+#include "core/sort.h"
 #include "io/numbers.h"
 #include "io/path.h"
 #include "io/text_file.h"
-#include "ops/ct/filter/arc.h"
 
 #define MOST_DOSE 1e4
 #define LEAST_DEFOCUS 100 /* anything less is in another unit, or a fit that failed */

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/sort.h"
 #include "ct/opposites.h"
 #include "ops/ct/filter/dft.h"
 
@@ -88,7 +89,7 @@ static void add_pair(const search *s, int64_t pair, float *memory, lam_complex *
 {
     const lam_opposites *o = s->opposites;
     const double first = s->pairs.first + (double)pair * s->pairs.step;
-    double angles[2] = {first, first + LAM_PI - s->pairs.lag};
+    double angles[2] = {first, first + M_PI - s->pairs.lag};
     if (s->seeks_drift) {
         angles[0] = angles[pair];
         angles[1] = angles[0] + (pair ? -s->pairs.lag : s->pairs.lag);
@@ -164,7 +165,7 @@ static lam_center choose(const search *s)
 {
     const lam_opposites *o = s->opposites;
     const double least_energy = greatest(s, ENERGY) * 1e-5, most_overlap = greatest(s, OVERLAP);
-    const int64_t margin = o->arc.covered > 1.5 * LAM_PI ? 1 : o->columns / 5;
+    const int64_t margin = o->arc.covered > 1.5 * M_PI ? 1 : o->columns / 5;
     lam_center best = {NAN};
 
     /* The best score and the next; to begin with, what noise would reach. */

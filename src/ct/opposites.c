@@ -79,7 +79,7 @@ lam_status lam_opposites_init(lam_opposites *o, const lam_sorted_views *views, d
     const double reach = (double)o->columns / 2, step = typical_step(views->order, views->sample->views, arc);
     if (step > WIDEST_STEP)
         return lam_fail(err, LAM_ERR_USAGE, "the views are too far apart");
-    const double wanted = fmax(fmax(blur / reach, LAM_PI - arc->length), arc->length / MOST_BINS);
+    const double wanted = fmax(fmax(blur / reach, M_PI - arc->length), arc->length / MOST_BINS);
     o->step = step * fmax(round(fmin(wanted, WIDEST_BIN) / step), 1);
     o->blur = fmax(blur, fmin(o->step * reach / 3, reach / 16));
 
@@ -108,8 +108,8 @@ lam_pairs lam_opposites_aim(lam_opposites *o, double center, int64_t most)
     for (int64_t x = 0; x < o->columns && o->source_detector > 0; x++)
         o->bends[x] = atan(((double)x - center) / o->source_detector);
     const double half_fan = fmin(-o->bends[0], o->bends[o->columns - 1]);
-    const double overlap = o->angles[o->bins - 1] - o->angles[0] - LAM_PI;
-    const double span = fmin(overlap + 2 * half_fan, LAM_PI);
+    const double overlap = o->angles[o->bins - 1] - o->angles[0] - M_PI;
+    const double span = fmin(overlap + 2 * half_fan, M_PI);
     if (span < o->step) {
         const double lag = 2 * half_fan - overlap;
         return (lam_pairs){1, o->angles[0] + half_fan - fmin(lag, 0) / 2,

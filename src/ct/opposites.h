@@ -2,6 +2,7 @@
 #ifndef LAM_CT_OPPOSITES_H
 #define LAM_CT_OPPOSITES_H
 
+#include "core/sort.h"
 #include "ct/center.h"
 #include "ops/ct/filter/arc.h"
 #include "ops/ct/geometry.h"

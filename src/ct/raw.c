@@ -58,16 +58,11 @@ typedef struct sampling {
     uint16_t *stored;
 } sampling;
 
-static double field_at(const lam_field *field, int64_t pixel)
-{
-    return field->image ? field->image[pixel] : field->constant;
-}
-
 /* Plainer than the device's correction, and good enough to compare opposite views. */
 static float line_integral(const lam_normalize_params *fields, const lam_field *flat, int64_t pixel,
                            float count)
 {
-    const double dark = field_at(&fields->dark, pixel), open = field_at(flat, pixel) - dark;
+    const double dark = lam_field_at(&fields->dark, pixel), open = lam_field_at(flat, pixel) - dark;
     return open > 0 ? (float)-log(fmax((count - dark) / open, 1e-4)) : 0;
 }
 

@@ -1,314 +1,16 @@
-/* The step from a scan to a volume: its options, and the choice of the operations that stand for it. */
+/* The step from a scan to a volume: the choice of the operations that stand for it. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "core/json.h"
-#include "cryo/tilt.h"
-#include "ct/fbp.h"
-#include "ct/raw.h"
+#include "ct/reconstruct_parts.h"
 #include "ct/registry.h"
-#include "ct/solver.h"
 #include "ops/cryo/tilt/trim.h"
 
 #define ANGSTROM_PER_MM 1e7
 #define VIEWS_PER_SUBSET 20
-#define MOST_TRIALS 1000
-
-enum {
-    FILTER_AUTO,
-    FILTER_RAMP, /* and the other tapers, in their order */
-    FILTER_NONE = FILTER_RAMP + LAM_TAPER_PARZEN + 1,
-};
-
-struct reconstruct {
-    lam_op op;
-    lam_rig rig;
-    int64_t size[3];
-    char *flat, *dark, *keys;
-    double zingers, rings, delta_over_beta, energy_kev, distance_mm;
-    int filter;
-    double cutoff, radius, sweep[3];
-    lam_solving solving;
-    lam_tilt tilt;
-
-    lam_scan *scan;
-    lam_source earlier_step; /* stands for the projections where they come through a chain */
-    lam_fbp fbp;
-};
-
-static const char *const method_names[] = {"fbp", "sirt", "os-sart", "cgls", "fista-tv", "none", NULL};
-static const char *const filter_names[] = {"auto", "ramp",   "shepp-logan", "cosine", "hamming",
-                                           "hann", "parzen", "none",        NULL};
-
-#define FIELD(name) offsetof(struct reconstruct, name)
-
-static const lam_option options[] = {
-    {"method", LAM_OPTION_CHOICE, FIELD(solving.method), "fbp", .choices = method_names,
-     .placeholder = "NAME", .help = "fbp is FDK in a cone beam; none writes the prepared projections"},
-    {"size", LAM_OPTION_INTEGERS, FIELD(size), NULL, 1, LAM_MAX_AXIS, .placeholder = "X,Y,Z",
-     .is_per_axis = true, .help = "of the volume; by default columns, columns, rows"},
-    LAM_RIG_OPTIONS(struct reconstruct),
-    {"center-sweep", LAM_OPTION_REALS, FIELD(sweep), NULL, -1e7, 1e7, .placeholder = "A,B[,STEP]",
-     .help = "write the middle slice once for each centre from A to B"},
-    {"flat", LAM_OPTION_TEXT, FIELD(flat), .placeholder = "FILE|NUMBER", .takes_array = true,
-     .help = "the open beam, which makes the input counts rather than line integrals"},
-    {"dark", LAM_OPTION_TEXT, FIELD(dark), .placeholder = "FILE|NUMBER", .takes_array = true,
-     .help = "the counts with no beam"},
-    {"keys", LAM_OPTION_TEXT, FIELD(keys), .placeholder = "FILE", .takes_array = true,
-     .help = "for each frame 0 (projection), 1 (flat), 2 (dark) or 3 (skip), where the scan's are not found"},
-    {"zingers", LAM_OPTION_REAL, FIELD(zingers), "auto", 0, 100, .placeholder = "SHARE",
-     .help = "replace counts that outshine their neighbours by this share; auto is 0.2, and 0 is off"},
-    {"rings", LAM_OPTION_REAL, FIELD(rings), "auto", 0, LAM_RINGS_MOST_WIDTH, .placeholder = "WIDTH",
-     .help = "remove rings up to this many columns wide; auto does so for counts alone, and 0 is off"},
-    {"paganin", LAM_OPTION_REAL, FIELD(delta_over_beta), NULL, 0, 1e7, .above_min = true,
-     .placeholder = "RATIO", .help = "retrieve the phase, for a sample with this delta / beta"},
-    {"energy", LAM_OPTION_REAL, FIELD(energy_kev), NULL, 0, 1e6, .above_min = true, .placeholder = "KEV",
-     .help = "of the beam, for --paganin"},
-    {"distance", LAM_OPTION_REAL, FIELD(distance_mm), NULL, 0, 1e9, .above_min = true, .placeholder = "MM",
-     .help = "from the sample to the detector, for --paganin"},
-    {"filter", LAM_OPTION_CHOICE, FIELD(filter), "auto", .choices = filter_names, .placeholder = "NAME",
-     .help = "for fbp, from sharp to smooth; auto is ramp, and none gives the plain back-projection"},
-    {"cutoff", LAM_OPTION_REAL, FIELD(cutoff), NULL, 0, 1, .above_min = true, .placeholder = "SHARE",
-     .help = "where the filter ends, as a share of the Nyquist frequency"},
-    {"radius", LAM_OPTION_REAL, FIELD(radius), "auto", 0, 1e9, .placeholder = "VOXELS",
-     .help = "fbp leaves zeros farther from the axis; auto is a cone's field of view, and 0 is no limit"},
-    {"iterations", LAM_OPTION_INTEGER, FIELD(solving.iterations), "auto", 1, 1000000, .placeholder = "N",
-     .help = "auto is 100 for sirt and fista-tv, 10 for os-sart and 20 for cgls"},
-    {"subsets", LAM_OPTION_INTEGER, FIELD(solving.subsets), "auto", 1, LAM_MAX_AXIS, .placeholder = "N",
-     .help = "for os-sart; auto has about 20 views in each"},
-    {"relaxation", LAM_OPTION_REAL, FIELD(solving.relaxation), NULL, 0, 1.99, .above_min = true,
-     .placeholder = "R", .help = "the length of the steps of sirt and os-sart; by default 1"},
-    {"weight", LAM_OPTION_REAL, FIELD(solving.weight), "auto", 0, 1e20, .placeholder = "W",
-     .help = "of the denoising in each iteration of fista-tv, in the result's units"},
-    {"nonnegative", LAM_OPTION_FLAG, FIELD(solving.is_nonnegative),
-     .help = "allow no negative voxel, in sirt, os-sart and fista-tv"},
-    LAM_TILT_OPTIONS(FIELD(tilt)),
-    {0},
-};
-
-/* ---- Options ---- */
-
-#define BY(method) (1U << LAM_METHOD_##method)
-
-static bool is_tilt(const struct reconstruct *r)
-{
-    return r->rig.beam == LAM_BEAM_TILT;
-}
-
-static bool suits_geometry(const struct reconstruct *r, const lam_option *option)
-{
-    static const char *const shared[] = {"geometry",   "angles", "angle-range", "pixel-size",
-                                         "voxel-size", "size",   "filter",      "cutoff"};
-    if (option->offset - FIELD(tilt) < sizeof r->tilt)
-        return is_tilt(r);
-    bool is_shared = option->offset - FIELD(solving) < sizeof r->solving;
-    for (int i = 0; i < LAM_COUNT(shared); i++)
-        is_shared |= strcmp(option->name, shared[i]) == 0;
-    return is_shared || !is_tilt(r);
-}
-
-/* An option that the geometry or the method would ignore is a mistake, but one script may give every method
- * --iterations. */
-static lam_status check_options(struct reconstruct *r, lam_error *err)
-{
-    for (const lam_option *option = options; option->name; option++)
-        if (!suits_geometry(r, option) && lam_option_is_changed(option, r))
-            return lam_fail(err, LAM_ERR_USAGE, "--%s %s --geometry tilt", option->name,
-                            is_tilt(r) ? "is for CT scans, and means nothing to"
-                                       : "is for a tilt series; add");
-
-    lam_solving *s = &r->solving;
-    if (s->method == LAM_METHOD_FBP && s->iterations) {
-        lam_notice(&r->op.scene->notices, "--iterations is ignored, since the method is fbp");
-        s->iterations = 0;
-    }
-    const unsigned sart = BY(SIRT) | BY(OS_SART);
-    const struct {
-        const char *name;
-        bool is_given;
-        unsigned methods;
-    } uses[] = {
-        {"filter", r->filter != FILTER_AUTO, BY(FBP)},
-        {"cutoff", !isnan(r->cutoff), BY(FBP)},
-        {"radius", !isnan(r->radius), BY(FBP)},
-        {"center-sweep", !isnan(r->sweep[0]), BY(FBP)},
-        {"iterations", s->iterations != 0, sart | BY(CGLS) | BY(FISTA_TV)},
-        {"subsets", s->subsets != 0, BY(OS_SART)},
-        {"relaxation", !isnan(s->relaxation), sart},
-        {"weight", !isnan(s->weight), BY(FISTA_TV)},
-        {"nonnegative", s->is_nonnegative, sart | BY(FISTA_TV)},
-        {"size", r->size[0] != 0, ~BY(NONE)},
-    };
-    for (int i = 0; i < LAM_COUNT(uses); i++) {
-        if (!uses[i].is_given || uses[i].methods >> s->method & 1)
-            continue;
-        char others[128] = "";
-        for (int m = 0; method_names[m]; m++)
-            if (uses[i].methods >> m & 1)
-                lam_append(others, sizeof others, "%s%s", *others ? ", " : "", method_names[m]);
-        return lam_fail(err, LAM_ERR_USAGE, "--%s means nothing to --method %s; it is for %s", uses[i].name,
-                        method_names[s->method], others);
-    }
-    if (!isnan(r->cutoff) && r->filter == FILTER_NONE)
-        return lam_fail(err, LAM_ERR_USAGE, "--cutoff means nothing to --filter none");
-    if (isnan(r->delta_over_beta) && !(isnan(r->energy_kev) && isnan(r->distance_mm)))
-        return lam_fail(err, LAM_ERR_USAGE, "--energy and --distance serve --paganin alone; give that too");
-    if (!isnan(r->sweep[0]) && (r->rig.center_text || r->rig.vectors))
-        return lam_fail(err, LAM_ERR_USAGE, "--center-sweep sets the centres; leave --%s out",
-                        r->rig.vectors ? "vectors" : "center");
-    return LAM_OK;
-}
-
-static lam_status count_trials(const double sweep[3], lam_trials *trials, lam_error *err)
-{
-    const double step = isnan(sweep[2]) ? 1 : sweep[2],
-                 count = floor((sweep[1] - sweep[0]) / step + 1e-6) + 1;
-    if (!(step > 0 && count >= 1 && count <= MOST_TRIALS))
-        return lam_fail(err, LAM_ERR_USAGE,
-                        "--center-sweep takes a lowest and a highest centre and a step, such as "
-                        "290,300,0.5, for at most %d trials",
-                        MOST_TRIALS);
-    *trials = (lam_trials){sweep[0], step, (int64_t)count};
-    return LAM_OK;
-}
-
-/* ---- The scan ---- */
-
-static lam_status reconstruct_open(lam_op *op, const char *path, lam_source *frames, lam_source **out,
-                                   lam_error *err)
-{
-    struct reconstruct *r = (struct reconstruct *)op;
-    LAM_TRY(check_options(r, err));
-    if (is_tilt(r))
-        return lam_tilt_open(&r->tilt, op->scene, path, frames, out, err);
-    const lam_scan_params params = {
-        .source = *op->scene->files,
-        .angles = r->rig.angles,
-        .keys = r->keys,
-        .flat = r->flat,
-        .dark = r->dark,
-        .is_sinogram = r->rig.is_sinogram,
-        .needs_no_angles = r->rig.vectors || !isnan(r->rig.angle_range[0]),
-    };
-    LAM_TRY(path ? lam_scan_open(path, &params, &r->scan, err)
-                 : lam_scan_open_source(frames, &params, &r->scan, err));
-    *out = r->scan->projections;
-    return LAM_OK;
-}
-
-static bool is_raw_scan(const char *path)
-{
-    lam_scan *scan = NULL;
-    const bool is_raw = path &&
-                        !lam_scan_open(path, &(lam_scan_params){.needs_no_angles = true}, &scan, NULL) &&
-                        scan->is_raw;
-    lam_scan_close(scan);
-    return is_raw;
-}
-
-static lam_status open_earlier_step(struct reconstruct *r, lam_error *err)
-{
-    static const lam_source_class unreadable = {.format = "step"};
-    lam_source *projections;
-    r->earlier_step = (lam_source){&unreadable, "the step before reconstruct", r->op.in, "f32"};
-    if (r->keys)
-        return lam_fail(err, LAM_ERR_USAGE, "--keys needs reconstruct to be the chain's first step");
-    if (!r->flat && is_raw_scan(r->op.scene->input_path))
-        lam_notice(&r->op.scene->notices,
-                   "%s: has flats, which reconstruct sees only as a chain's first step; here it takes its "
-                   "input as line integrals",
-                   r->op.scene->input_path);
-    return reconstruct_open(&r->op, NULL, &r->earlier_step, &projections, err);
-}
-
-static void settle_size(struct reconstruct *r)
-{
-    const lam_scan *scan = r->scan;
-    r->size[LAM_X] = r->size[LAM_X] ? r->size[LAM_X] : scan->columns;
-    r->size[LAM_Y] = r->size[LAM_Y] ? r->size[LAM_Y] : r->size[LAM_X];
-    r->size[LAM_Z] = r->size[LAM_Z] ? r->size[LAM_Z] : scan->rows;
-    memcpy(r->rig.geometry.volume, r->size, sizeof r->size);
-}
-
-static lam_status settle_geometry(struct reconstruct *r, const lam_raw *raw, lam_error *err)
-{
-    lam_rig *rig = &r->rig;
-    lam_geometry *g = &rig->geometry;
-    if (!isnan(r->sweep[0])) {
-        rig->center = NAN;
-        return lam_rig_pose(rig, r->sweep[0], g, err);
-    }
-    if (rig->seeks_center && r->earlier_step.type)
-        return lam_fail(
-            err, LAM_ERR_USAGE,
-            "reconstruct can find the centre only as a chain's first step; give --center a column");
-    if (rig->seeks_center)
-        LAM_TRY(lam_raw_find_center(raw, rig, err));
-    return lam_rig_pose(rig, rig->center, g, err);
-}
-
-/* ---- Preparation ---- */
-
-static lam_status add_paganin(struct reconstruct *r, lam_error *err)
-{
-    const lam_rig *rig = &r->rig;
-    const bool is_cone = rig->geometry.is_cone && !rig->vectors;
-    if (isnan(r->energy_kev))
-        r->energy_kev = r->scan->geometry.energy_kev;
-    if (isnan(r->distance_mm))
-        r->distance_mm =
-            is_cone ? rig->source_detector - rig->source_origin : r->scan->geometry.propagation_mm;
-    const char *missing = !(r->energy_kev > 0)    ? "energy"
-                          : !(r->distance_mm > 0) ? "distance"
-                          : !rig->is_in_mm        ? rig->vectors ? "voxel-size" : "pixel-size"
-                                                  : NULL;
-    if (missing)
-        return lam_fail(err, LAM_ERR_USAGE, "--paganin needs --%s, which the scan does not give", missing);
-
-    /* A cone's image is a parallel one's, magnified. */
-    double m[3][4], at_center = 0;
-    const lam_geometry *g = &rig->geometry;
-    lam_geometry_matrix(g, 0, m);
-    for (int i = 0; i < 4; i++)
-        at_center += m[2][i] * (i < 3 ? (double)(g->volume[i] - 1) / 2 : 1);
-    lam_paganin_params params;
-    for (int i = 0; i < 2; i++) {
-        const double *step = i ? g->poses->up : g->poses->across;
-        params.length[i] = lam_paganin_length(r->delta_over_beta, r->energy_kev, r->distance_mm * at_center,
-                                              sqrt(lam_dot(step, step)) * rig->voxel * at_center);
-    }
-    return lam_op_append(&r->op, lam_paganin_create(&params), err);
-}
-
-/* Before the search for the centre, which would blame bad flats on the sample. */
-static lam_status add_normalization(struct reconstruct *r, lam_raw *raw, lam_error *err)
-{
-    if (r->scan->is_raw) {
-        raw->fields.zingers = r->zingers = isnan(r->zingers) ? LAM_ZINGERS_DEFAULT : r->zingers;
-        r->rings = isnan(r->rings) ? LAM_RINGS_DEFAULT_WIDTH : r->rings;
-        const lam_status status = lam_op_append(&r->op, lam_normalize_create(&raw->fields), err);
-        if (status)
-            lam_error_prefix(err, "%s", r->scan->projections->name);
-        LAM_TRY(status);
-    } else if (r->zingers > 0) {
-        return lam_fail(err, LAM_ERR_USAGE,
-                        "--zingers works on counts, but the input is line integrals; give --flat");
-    }
-    return LAM_OK;
-}
-
-static lam_status add_preparation(struct reconstruct *r, lam_error *err)
-{
-    if (r->rings > 0) {
-        lam_rings_params params = {(int)ceil(r->rings), {NAN, NAN}};
-        if (isnan(r->sweep[0]))
-            lam_rings_find_axis(&r->rig.geometry, params.axis);
-        LAM_TRY(lam_op_append(&r->op, lam_rings_create(&params), err));
-    }
-    return isnan(r->delta_over_beta) ? LAM_OK : add_paganin(r, err);
-}
 
 /* ---- Methods ---- */
 
@@ -344,7 +46,7 @@ static lam_status add_fbp(struct reconstruct *r, double scale, lam_error *err)
         r->fbp.ramp.notices = r->op.scene->notices;
     if (!isnan(r->sweep[0])) {
         lam_trials trials;
-        LAM_TRY(count_trials(r->sweep, &trials, err));
+        LAM_TRY(lam_reconstruct_trials(r->sweep, &trials, err));
         lam_notice(&r->op.scene->notices, "slice i, from 0, has the centre %g + %g i", trials.first,
                    trials.step);
         return lam_op_append(&r->op, lam_center_sweep_create(&r->rig, &r->fbp, trials), err);
@@ -398,7 +100,7 @@ static lam_status prepare_tilt(struct reconstruct *r, lam_error *err)
     double voxel;
     rig->center = NAN;
     r->solving.is_mostly_noise = true;
-    LAM_TRY(check_options(r, err));
+    LAM_TRY(lam_reconstruct_check(r, err));
     LAM_TRY(lam_tilt_prepare(&r->tilt, &r->op, &setting, &rig->geometry, &voxel, err));
     const bool iterates = setting.has_volume && r->solving.method != LAM_METHOD_FBP;
     const int64_t margin = iterates ? lam_tilt_widen(&rig->geometry) : 0;
@@ -411,13 +113,13 @@ static lam_status prepare_tilt(struct reconstruct *r, lam_error *err)
     return LAM_OK;
 }
 
-static lam_status add_operations(struct reconstruct *r, lam_raw *raw, lam_error *err)
+static void settle_size(struct reconstruct *r)
 {
-    LAM_TRY(lam_raw_read(raw, r->scan, r->op.scene, err));
-    LAM_TRY(add_normalization(r, raw, err));
-    LAM_TRY(settle_geometry(r, raw, err));
-    LAM_TRY(add_preparation(r, err));
-    return add_method(r, lam_rig_voxel(&r->rig), err);
+    const lam_scan *scan = r->scan;
+    r->size[LAM_X] = r->size[LAM_X] ? r->size[LAM_X] : scan->columns;
+    r->size[LAM_Y] = r->size[LAM_Y] ? r->size[LAM_Y] : r->size[LAM_X];
+    r->size[LAM_Z] = r->size[LAM_Z] ? r->size[LAM_Z] : scan->rows;
+    memcpy(r->rig.geometry.volume, r->size, sizeof r->size);
 }
 
 static lam_status describe_volume(struct reconstruct *r, lam_error *err)
@@ -430,7 +132,7 @@ static lam_status describe_volume(struct reconstruct *r, lam_error *err)
         .dtype = LAM_F32, .voxel_angstrom = {voxel, voxel, voxel}, .is_stack = !isnan(r->sweep[0])};
     lam_trials trials = {.count = r->size[LAM_Z]};
     if (!isnan(r->sweep[0]))
-        LAM_TRY(count_trials(r->sweep, &trials, err));
+        LAM_TRY(lam_reconstruct_trials(r->sweep, &trials, err));
     memcpy(op->out.size, (int64_t[]){r->size[LAM_X], r->size[LAM_Y], trials.count}, sizeof op->out.size);
     return LAM_OK;
 }
@@ -441,7 +143,7 @@ static lam_status reconstruct_prepare(lam_op *op, lam_error *err)
     if (is_tilt(r))
         return prepare_tilt(r, err);
     if (!r->scan)
-        LAM_TRY(open_earlier_step(r, err));
+        LAM_TRY(lam_reconstruct_open_earlier(r, err));
     const lam_scan *scan = r->scan;
     if (scan->views == 1 && scan->rows > 1 && !scan->is_sinogram)
         lam_notice(&op->scene->notices,
@@ -458,10 +160,8 @@ static lam_status reconstruct_prepare(lam_op *op, lam_error *err)
         return LAM_OK;
 
     op->swaps_input = !scan->is_sinogram;
-    lam_raw raw;
-    const lam_status status = add_operations(r, &raw, err);
-    lam_raw_close(&raw);
-    LAM_TRY(status);
+    LAM_TRY(lam_reconstruct_prepare_scan(r, err));
+    LAM_TRY(add_method(r, lam_rig_voxel(&r->rig), err));
     if (r->solving.method == LAM_METHOD_NONE)
         op->swaps_output = op->swaps_input;
     else
@@ -514,9 +214,9 @@ const lam_op_class lam_op_reconstruct = {
         "unless --flat "
         "is given. The result is attenuation per mm where the pixel size is known, else per pixel. "
         "A tilt series takes --geometry tilt, --thickness, and --xf or --aln unless it is aligned already.",
-    .options = options,
+    .options = lam_reconstruct_options,
     .size = sizeof(struct reconstruct),
-    .open = reconstruct_open,
+    .open = lam_reconstruct_open,
     .prepare = reconstruct_prepare,
     .need = lam_op_need_all,
     .report = reconstruct_report,

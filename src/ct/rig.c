@@ -8,8 +8,6 @@
 
 #include "io/numbers.h"
 
-#define RADIANS (LAM_PI / 180)
-
 const char *const lam_beam_names[] = {"auto", "parallel", "cone", "tilt", NULL};
 
 static void fall_back(double *value, double other)
@@ -75,10 +73,10 @@ static void adopt(lam_rig *rig, const lam_scan_geometry *filed)
         memcpy(rig->pixel, filed->pixel_mm, sizeof filed->pixel_mm);
     if (filed->is_cone) {
         fall_back(&rig->center_row, filed->center[1]);
-        fall_back(&rig->detector_tilt[0], filed->roll_rad / RADIANS);
-        fall_back(&rig->detector_tilt[1], filed->pitch_rad / RADIANS);
-        fall_back(&rig->detector_tilt[2], filed->yaw_rad / RADIANS);
-        fall_back(&rig->lean, filed->lean_rad / RADIANS);
+        fall_back(&rig->detector_tilt[0], filed->roll_rad / LAM_DEGREE);
+        fall_back(&rig->detector_tilt[1], filed->pitch_rad / LAM_DEGREE);
+        fall_back(&rig->detector_tilt[2], filed->yaw_rad / LAM_DEGREE);
+        fall_back(&rig->lean, filed->lean_rad / LAM_DEGREE);
     }
 }
 
@@ -121,7 +119,7 @@ static lam_status read_angles(lam_rig *rig, const lam_notices *notices, lam_erro
                         rig->angles, listed.rows, *views);
     *views = listed.rows;
     for (int64_t i = 0; i < listed.rows; i++)
-        rig->angles_rad[i] *= RADIANS;
+        rig->angles_rad[i] *= LAM_DEGREE;
     return LAM_OK;
 }
 
@@ -137,7 +135,7 @@ static lam_status settle_angles(lam_rig *rig, const lam_scan *scan, const lam_no
     if (scan && !scan->angles_deg && isnan(range[0]))
         return lam_fail(err, LAM_ERR_USAGE, "%s: has no angles; give --angles FILE or --angle-range A,B",
                         scan->projections->name);
-    if (fabs(range[1] - range[0]) < 2 * LAM_PI + 0.1)
+    if (fabs(range[1] - range[0]) < 2 * M_PI + 0.1)
         lam_notice(notices, "--angle-range %g,%g looks like radians, but is taken as degrees", range[0],
                    range[1]);
 
@@ -154,7 +152,8 @@ static lam_status settle_angles(lam_rig *rig, const lam_scan *scan, const lam_no
     const double *degrees = scan && isnan(range[0]) ? scan->angles_deg : NULL;
     for (int64_t i = 0; i < *views; i++)
         rig->angles_rad[i] =
-            RADIANS * (degrees ? degrees[i] : range[0] + (range[1] - range[0]) * (double)i / (double)*views);
+            LAM_DEGREE *
+            (degrees ? degrees[i] : range[0] + (range[1] - range[0]) * (double)i / (double)*views);
     return LAM_OK;
 }
 
@@ -213,10 +212,10 @@ lam_orbit lam_rig_orbit(const lam_rig *rig, double center)
         .source_detector = or_else(rig->source_detector, 0) / voxel,
         .pixel = {pixel / voxel, or_else(rig->pixel[1], pixel) / voxel},
         .center = {center, or_else(rig->center_row, (double)(rig->geometry.sinograms[LAM_ROW] - 1) / 2)},
-        .roll_rad = or_else(rig->detector_tilt[0], 0) * RADIANS,
-        .pitch_rad = or_else(rig->detector_tilt[1], 0) * RADIANS,
-        .yaw_rad = or_else(rig->detector_tilt[2], 0) * RADIANS,
-        .lean_rad = or_else(rig->lean, 0) * RADIANS,
+        .roll_rad = or_else(rig->detector_tilt[0], 0) * LAM_DEGREE,
+        .pitch_rad = or_else(rig->detector_tilt[1], 0) * LAM_DEGREE,
+        .yaw_rad = or_else(rig->detector_tilt[2], 0) * LAM_DEGREE,
+        .lean_rad = or_else(rig->lean, 0) * LAM_DEGREE,
     };
 }
 

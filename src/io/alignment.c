@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/angle.h"
 #include "core/grow.h"
 #include "core/volume.h"
 #include "io/numbers.h"
@@ -163,7 +164,7 @@ static lam_status read_rows(const aln *a, const lam_sheet *sheet, lam_alignment 
         double v[GLOBAL_COLUMNS];
         for (int i = 0; i < GLOBAL_COLUMNS; i++)
             v[i] = lam_sheet_cell(sheet, *row, i).value;
-        const double c = cos(v[ROT] * M_PI / 180), s = sin(v[ROT] * M_PI / 180);
+        const double c = cos(v[ROT] * LAM_DEGREE), s = sin(v[ROT] * LAM_DEGREE);
         lam_aligned image = {{{c, s}, {-s, c}}, {-c * v[TX] - s * v[TY], s * v[TX] - c * v[TY]}, v[TILT]};
         if (row->count != GLOBAL_COLUMNS || !is_index(v[SEC]) || !is_plausible(&image) ||
             !(fabs(v[TILT]) <= 360))

@@ -139,6 +139,13 @@ typedef struct resident_share {
     else                                                   \
         take(p, s, (p)->dtype, (p)->is_bytewise ? 0 : (p)->bytes)
 
+LAM_INLINE void resident_load_batch(const resident_params *p, const resident_share *s, int32_t start,
+                                    int bytes, uint64_t words[RESIDENT_BATCH])
+{
+    RESIDENT_EACH(s, start, i, x)
+    words[i] = resident_load(p, RESIDENT_AT(p, s, x), bytes);
+}
+
 LAM_INLINE float resident_convert(resident_share *s, uint64_t word, int dtype)
 {
     const float value = element_to_float(word, dtype);
@@ -153,8 +160,7 @@ LAM_INLINE void resident_unpack_as(const resident_params *p, resident_share *s, 
     RESIDENT_EACH_BATCH(s, start)
     {
         uint64_t words[RESIDENT_BATCH] = {0};
-        RESIDENT_EACH(s, start, i, x)
-        words[i] = resident_load(p, RESIDENT_AT(p, s, x), bytes);
+        resident_load_batch(p, s, start, bytes, words);
         RESIDENT_EACH(s, start, i, x)
         {
             const float value = resident_convert(s, words[i], dtype);
@@ -194,8 +200,7 @@ LAM_INLINE void resident_survey_as(const resident_params *p, resident_share *s, 
     RESIDENT_EACH_BATCH(s, start)
     {
         uint64_t words[RESIDENT_BATCH] = {0};
-        RESIDENT_EACH(s, start, i, x)
-        words[i] = resident_load(p, RESIDENT_AT(p, s, x), bytes);
+        resident_load_batch(p, s, start, bytes, words);
         RESIDENT_EACH(s, start, i, x)
         {
             const float value = resident_convert(s, words[i], dtype);

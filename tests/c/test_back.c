@@ -244,7 +244,7 @@ static void a_plane_needs_only_the_rows_that_its_field_reaches(void **state)
     const lam_geometry geometry = {true, {400, 400, 201}, {400, LAM_COUNT(poses), 401}, poses};
     const lam_orbit orbit = {700, 1400, {2, 2}, {199.5, 200}};
     for (int view = 0; view < LAM_COUNT(poses); view++)
-        poses[view] = lam_orbit_pose(&orbit, 400, 401, view * 2 * LAM_PI / 90);
+        poses[view] = lam_orbit_pose(&orbit, 400, 401, view * 2 * M_PI / 90);
     lam_op *op = prepared(&(lam_back_params){&geometry, 1, 200});
     const lam_box need = lam_op_input(op, lam_box_with(lam_box_of(geometry.volume), LAM_Z, 197, 198));
     assert_int_equal(need.lo[LAM_ROW], 200 + 97 * 700 / 900);

@@ -43,7 +43,7 @@ static lam_status find(const scan *s, lam_team *team, lam_center *center, lam_er
     assert_true(values && angles);
     uint64_t seed = 1;
     for (int64_t view = 0; view < s->views; view++) {
-        angles[view] = 0.3 + s->degrees * LAM_PI / 180 * (double)(view * 7 % s->views) / (double)s->views;
+        angles[view] = 0.3 + s->degrees * M_PI / 180 * (double)(view * 7 % s->views) / (double)s->views;
         const double flicker = random_unit(&seed);
         uint64_t stripes = 2;
         for (int64_t i = 0; i < (int64_t)ROWS * COLUMNS; i++) {

@@ -156,11 +156,7 @@ static void run_case(const lam_backend *backend, uint64_t seed, coverage *seen)
 
     lam_job_destroy(job);
     lam_context_destroy(context);
-    if (sim) {
-        assert_null(sim_problem(sim));
-        assert_int_equal(sim_live_objects(sim), 0);
-        sim_destroy(sim);
-    }
+    trial_end_sim(sim);
     lam_tree_remove(AT_FDCWD, "voxels.mrc");
     lam_tree_remove(AT_FDCWD, "expected.zarr");
     lam_tree_remove(AT_FDCWD, "out.zarr");

@@ -8,7 +8,6 @@
 #include "support/sim.h"
 #include "support/trial.h"
 
-#define DEGREE (LAM_PI / 180)
 #define COLUMNS 96
 #define PARALLEL(...) .orbit = {.pixel = {1, 1}, __VA_ARGS__}
 #define CONE(...) .orbit = {150, 300, {2, 2}, __VA_ARGS__}
@@ -48,11 +47,11 @@ static lam_geometry make_geometry(const scan *s, int64_t columns)
     for (int64_t i = 0; i < s->views; i++) {
         const int64_t distinct = s->order == TWICE ? s->views - 20 : s->views;
         double x = (double)((s->order == UNEVEN ? i * 37 : i) % distinct) / (double)distinct;
-        x += s->order == UNEVEN ? 0.1 * sin(2 * LAM_PI * x) : 0;
+        x += s->order == UNEVEN ? 0.1 * sin(2 * M_PI * x) : 0;
         double angle = s->from + (s->to - s->from) * x;
         angle += angle >= s->skipped[0] ? s->skipped[1] - s->skipped[0] : 0;
         lam_pose *pose = &g.poses[i];
-        *pose = lam_orbit_pose(&orbit, columns, rows, angle * DEGREE);
+        *pose = lam_orbit_pose(&orbit, columns, rows, angle * LAM_DEGREE);
         const double shift[3] = {s->shift[0], s->shift[1], s->rise * (angle - (s->from + s->to) / 2) / 360};
         for (int axis = 0; axis < 3; axis++) {
             pose->center[axis] += shift[axis];
@@ -198,8 +197,8 @@ static const scan whole_scans[] = {
     {"offset right", 0, 360, 300, PARALLEL(.center = {30}), 70},
     {"unequal pixels", 0, 180, 120, .orbit = {.pixel = {-1.7, 0.6}}, 75},
     {"axis elsewhere", 0, 360, 240, PARALLEL(.center = {30}), 70, .shift = {-9, 6}},
-    {"laminography", 0, 360, 120, PARALLEL(.lean_rad = 30 * DEGREE), .rows = 40},
-    {"half of that", 0, 180, 90, PARALLEL(.lean_rad = 30 * DEGREE), .rows = 40,
+    {"laminography", 0, 360, 120, PARALLEL(.lean_rad = 30 * LAM_DEGREE), .rows = 40},
+    {"half of that", 0, 180, 90, PARALLEL(.lean_rad = 30 * LAM_DEGREE), .rows = 40,
      .notice = "lack 180 of the 360"},
     {"axis along y", 0, 180, 120, PARALLEL(), .is_upended = true},
     {"cone", 0, 360, 180, CONE()},
@@ -212,8 +211,8 @@ static const scan whole_scans[] = {
     {"cone offset left", 0, 360, 300, CONE(.center = {-35}), 68},
     {"cone offset right", 0, -360, 300, CONE(.center = {35}), 68},
     {"cone axis elsewhere", 0, 230, 150, CONE(), .shift = {8, -11}},
-    {"askew", 0, 230, 150, CONE({1, 1}, 2 * DEGREE, 8 * DEGREE, 10 * DEGREE), .rows = 10},
-    {"cone laminography", 0, 360, 120, CONE(.lean_rad = 25 * DEGREE), .rows = 40},
+    {"askew", 0, 230, 150, CONE({1, 1}, 2 * LAM_DEGREE, 8 * LAM_DEGREE, 10 * LAM_DEGREE), .rows = 10},
+    {"cone laminography", 0, 360, 120, CONE(.lean_rad = 25 * LAM_DEGREE), .rows = 40},
     {"parallel helix", 0, 720, 240, PARALLEL(), .rows = 16, .rise = 20, .notice = "helix"},
     {"helix", 0, 1080, 360, .orbit = {300, 600, {2, 2}}, .rows = 16, .rise = -16, .notice = "helix"},
     {"slow helix", 1800, 0, 450, CONE(), .rows = 12, .rise = 4, .notice = "helix"},
@@ -286,8 +285,8 @@ static void scans_that_cannot_be_filtered_are_refused(void **state)
 {
     (void)state;
     static const scan scans[] = {
-        {"", 0, 180, 30, PARALLEL(.roll_rad = 90 * DEGREE), .notice = "along the detector's rows"},
-        {"", 0, 360, 30, CONE(.roll_rad = -80 * DEGREE), .notice = "along the detector's rows"},
+        {"", 0, 180, 30, PARALLEL(.roll_rad = 90 * LAM_DEGREE), .notice = "along the detector's rows"},
+        {"", 0, 360, 30, CONE(.roll_rad = -80 * LAM_DEGREE), .notice = "along the detector's rows"},
         {"", 5, 5, 30, PARALLEL(), .notice = "face the same way"},
         {"", 0, 180, 1, CONE(), .notice = "face the same way"},
         {"", 0, 360, 30, PARALLEL(.center = {50}), .notice = "2.5 columns beyond"},
@@ -346,7 +345,7 @@ static const int64_t widths[][2] = {{1, 1},     {37, 20},   {128, 70},    {200, 
 static double padded_at(const float *row, int64_t columns, int64_t x)
 {
     const int64_t edge = lam_clamp(x, 0, columns - 1), padding = columns / 2;
-    return row[edge] * pow(cos(LAM_PI / 2 * (double)(x - edge) / (double)(padding + 1)), 2);
+    return row[edge] * pow(cos(M_PI / 2 * (double)(x - edge) / (double)(padding + 1)), 2);
 }
 
 static void rows_equal_a_plain_convolution(void **state)
@@ -358,7 +357,7 @@ static void rows_equal_a_plain_convolution(void **state)
         const lam_geometry g =
             make_geometry(&(scan){"", 0, 180, 5, PARALLEL(), (double)widths[i][1], 1}, columns);
         const lam_array input = trial_array(g.sinograms, LAM_F32, &(uint64_t){i});
-        const lam_array output = filter(context, &(lam_ramp_params){&g, .scale = 5 / LAM_PI}, &input);
+        const lam_array output = filter(context, &(lam_ramp_params){&g, .scale = 5 / M_PI}, &input);
         const int64_t width = output.size[LAM_COLUMN];
         for (int64_t at = 0; at < 5 * width; at += 1 + columns / 30) {
             const float *row = (const float *)input.data + at / width * columns;
@@ -367,7 +366,7 @@ static void rows_equal_a_plain_convolution(void **state)
             for (int64_t x = -columns / 2; x < columns + columns / 2; x++) {
                 const int64_t n = x - column;
                 if (n == 0 || n % 2)
-                    sum += padded_at(row, columns, x) * (n ? -1 / (LAM_PI * LAM_PI * (double)(n * n)) : 0.25);
+                    sum += padded_at(row, columns, x) * (n ? -1 / (M_PI * M_PI * (double)(n * n)) : 0.25);
             }
             assert_float_equal(((const float *)output.data)[at], sum, 1e-4);
         }
@@ -387,9 +386,9 @@ static void tapers_have_their_gains(void **state)
     const lam_geometry g = make_geometry(&(scan){"", 0, 180, 2, PARALLEL(), .rows = 1}, 2048);
     const lam_array input = trial_array(g.sinograms, LAM_F32, &(uint64_t){0});
     for (int i = 0; i < 2 * 2048; i++)
-        ((float *)input.data)[i] = (float)(cos(LAM_PI / 4 * i) + cos(LAM_PI * 0.75 * i));
+        ((float *)input.data)[i] = (float)(cos(M_PI / 4 * i) + cos(M_PI * 0.75 * i));
     for (int taper = 0; taper < LAM_COUNT(gains); taper++) {
-        const lam_array output = filter(context, &(lam_ramp_params){&g, taper, 0.5, 16 / LAM_PI}, &input);
+        const lam_array output = filter(context, &(lam_ramp_params){&g, taper, 0.5, 16 / M_PI}, &input);
         assert_float_equal(((const float *)output.data)[1024], gains[taper], 0.005);
         free(output.data);
     }

@@ -97,7 +97,7 @@ static lam_orbit draw_orbit(lam_geometry *g, int kind, uint64_t *seed)
     orbit.roll_rad = kind & TILT ? between(seed, -1.6, 1.6) * pow(random_unit(seed), 2) : 0;
     orbit.pitch_rad = kind & TILT ? between(seed, -0.05, 0.05) : 0;
     orbit.lean_rad = !(kind & LEAN)    ? 0
-                     : kind & DIAGONAL ? LAM_PI / 4 * (double)random_between(seed, 1, 2)
+                     : kind & DIAGONAL ? M_PI / 4 * (double)random_between(seed, 1, 2)
                                        : between(seed, -1.6, 1.6);
     return orbit;
 }
@@ -110,7 +110,7 @@ static void lay_views(lam_geometry *g, const lam_orbit *orbit, int kind, uint64_
     assert_non_null(g->poses);
     for (int64_t view = 0; view < views; view++) {
         const double angle =
-            kind & DIAGONAL ? LAM_PI / 4 * (double)random_between(seed, 0, 7) : between(seed, 0, 7);
+            kind & DIAGONAL ? M_PI / 4 * (double)random_between(seed, 0, 7) : between(seed, 0, 7);
         lam_pose *pose = &g->poses[view];
         *pose = lam_orbit_pose(orbit, g->sinograms[LAM_COLUMN], g->sinograms[LAM_ROW], angle);
         const double lift =

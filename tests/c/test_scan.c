@@ -245,7 +245,7 @@ static void nikon_places_its_axis(void **state)
     (void)state;
     double landed[2];
     save_nikon("ObjectOffsetX=6\nObjectRoll=20\nObjectTilt=-25\nDetectorOffsetX=3\nDetectorOffsetY=-2", 3);
-    const double roll = 20 * LAM_PI / 180, tilt = -25 * LAM_PI / 180;
+    const double roll = 20 * M_PI / 180, tilt = -25 * M_PI / 180;
     for (int height = -4; height <= 4; height += 4) {
         land(height, landed);
         const double magnification = 120 / (30 - height * sin(tilt) * cos(roll));

@@ -356,11 +356,7 @@ static void run_case(const lam_op_class *type, const lam_backend *backend, uint6
     json_decref(report);
     lam_job_destroy(job);
     lam_context_destroy(context);
-    if (sim) {
-        assert_null(sim_problem(sim));
-        assert_int_equal(sim_live_objects(sim), 0);
-        sim_destroy(sim);
-    }
+    trial_end_sim(sim);
     free(input.data);
     free(whole.data);
     free(part.data);

@@ -25,7 +25,8 @@ LAM_INLINE float lam_ctf_phase(lam_ctf_terms t, float kx, float ky)
 #include <math.h>
 #include <stddef.h>
 
-#include <core/option.h> /* in angle brackets, so that it is not embedded with a kernel */
+#include <core/angle.h>
+#include <core/option.h> /* in angle brackets, so that they are not embedded with a kernel */
 
 typedef struct lam_optics {
     double voltage_kv, cs_mm, amplitude_contrast;
@@ -68,7 +69,7 @@ static inline lam_ctf_terms lam_ctf_terms_of(const lam_optics *optics, lam_defoc
         .defocus = (float)(unit * (focus.u + focus.v) / 2),
         .astigmatism = {(float)(half * cos(turn)), (float)(half * sin(turn))},
         .aberration = (float)(-unit / 2 * 1e7 * optics->cs_mm * wavelength * wavelength),
-        .offset = (float)(focus.phase_deg * M_PI / 180 + asin(optics->amplitude_contrast)),
+        .offset = (float)(focus.phase_deg * LAM_DEGREE + asin(optics->amplitude_contrast)),
     };
 }
 

@@ -7,10 +7,9 @@
 #ifndef LAM_OPS_CT_GEOMETRY_H
 #define LAM_OPS_CT_GEOMETRY_H
 
+#include "core/angle.h"
 #include "core/box.h"
 #include "core/error.h"
-
-#define LAM_PI 3.14159265358979323846
 
 enum {
     LAM_COLUMN = LAM_X,

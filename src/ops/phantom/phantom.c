@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "core/angle.h"
 #include "gpu/cpu_kernel.h"
 #include "ops/phantom/phantom_math.h"
 #include "ops/registry.h"
@@ -39,7 +40,7 @@ static const struct shape {
 /* Completes the square in xx dx^2 + 2 xy dx dy + yy dy^2 + zz dz^2 <= 1. */
 static phantom_ellipsoid solve_for_rows(const struct shape *shape)
 {
-    const double c = cos(shape->turn_degrees * M_PI / 180), s = sin(shape->turn_degrees * M_PI / 180);
+    const double c = cos(shape->turn_degrees * LAM_DEGREE), s = sin(shape->turn_degrees * LAM_DEGREE);
     const double a = pow(shape->radius[0], -2), b = pow(shape->radius[1], -2), zz = pow(shape->radius[2], -2);
     const double xx = a * c * c + b * s * s, xy = (a - b) * c * s, yy = a * s * s + b * c * c;
     return (phantom_ellipsoid){

@@ -1,15 +1,15 @@
 #include "support/trial.h"
 
-#include "stream/measure.h"
-
-static atomic_bool never;
-
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "core/exact.h"
+#include "stream/measure.h"
+#include "support/sim.h"
+
+static atomic_bool never;
 
 size_t trial_array_bytes(const lam_array *array)
 {
@@ -52,6 +52,14 @@ bool trial_backend_starts(const lam_backend *backend)
         return true;
     print_message("leaving out %s: %s\n", lam_backend_name(backend), starts ? "untested here" : err.message);
     return false;
+}
+
+void trial_end_sim(lam_sim *sim)
+{
+    if (sim && sim_problem(sim))
+        fail_msg("%s", sim_problem(sim));
+    assert_true(!sim || sim_live_objects(sim) == 0);
+    sim_destroy(sim);
 }
 
 void trial_set(lam_context *context, const char *name, const char *format, ...)

@@ -14,6 +14,10 @@ lam_context *trial_context(const lam_backend *backend);
 const lam_backend *trial_backend(const char *name);
 bool trial_backend_starts(const lam_backend *backend);
 
+/* Destroys a simulator, which may be NULL, and fails the test if it saw a problem or a leak. */
+struct lam_sim;
+void trial_end_sim(struct lam_sim *sim);
+
 /* Sets an option of the context, or fails the test. */
 void trial_set(lam_context *context, const char *name, const char *format, ...) LAM_PRINTF(3, 4);
 

@@ -5,9 +5,9 @@
 #include <string.h>
 #include <zlib.h>
 
+#include "core/sort.h"
 #include "gpu/cpu_kernel.h"
 #include "ops/cryo/tilt/align_math.h"
-#include "ops/ct/filter/arc.h"
 #include "ops/ct/prep/grid.h"
 
 #define LOBES 4 /* of the Lanczos filter */
@@ -99,7 +99,7 @@ static double lanczos(double x)
 {
     if (x == rint(x) || fabs(x) > LOBES)
         return x == 0;
-    return LOBES * sin(LAM_PI * x) * sin(LAM_PI * x / LOBES) / pow(LAM_PI * x, 2);
+    return LOBES * sin(M_PI * x) * sin(M_PI * x / LOBES) / pow(M_PI * x, 2);
 }
 
 static void fill_weights(const struct align *a)

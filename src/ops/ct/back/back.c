@@ -204,8 +204,8 @@ static double back_cost(const lam_op *op, const lam_march *march, const lam_devi
     const back_variant variant = variant_for(b, device);
     const int64_t planes = lam_box_extent(march->out, LAM_Z);
     const int64_t stride = lam_clamp(march->stride / b->pace, 1, planes); /* the march's counts rows */
-    const double field = fmin(1, LAM_PI * b->params.radius * b->params.radius /
-                                     (double)lam_box_area(lam_box_of(op->out.size)));
+    const double field =
+        fmin(1, M_PI * b->params.radius * b->params.radius / (double)lam_box_area(lam_box_of(op->out.size)));
     const double area = field * (double)lam_round_up(lam_box_extent(march->out, LAM_X), variant.tile.x) *
                         (double)lam_round_up(lam_box_extent(march->out, LAM_Y), variant.tile.y);
     const int64_t depth =

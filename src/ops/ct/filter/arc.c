@@ -2,22 +2,11 @@
 
 #include <stdlib.h>
 
+#include "core/sort.h"
+
 #define LEAST_STEP 1e-5               /* anything less is a repeat */
 #define LEAST_GAP (5.01 * LAM_DEGREE) /* not a round number, on which rounding would decide */
 #define MOST_GAPS 8
-
-static int compare_ranked(const void *left, const void *right)
-{
-    const lam_ranked *a = left, *b = right;
-    if (a->key != b->key)
-        return a->key < b->key ? -1 : 1;
-    return (a->index > b->index) - (a->index < b->index);
-}
-
-void lam_rank(lam_ranked *items, int64_t count)
-{
-    qsort(items, count, sizeof *items, compare_ranked);
-}
 
 typedef struct ring {
     lam_ranked *views; /* by angle */

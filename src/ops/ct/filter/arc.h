@@ -2,13 +2,10 @@
 #ifndef LAM_OPS_CT_FILTER_ARC_H
 #define LAM_OPS_CT_FILTER_ARC_H
 
-#include <math.h>
 #include <stdint.h>
 
 #include "ops/ct/geometry.h"
 
-#define LAM_DEGREE (LAM_PI / 180)
-#define LAM_TURN (2 * LAM_PI)
 #define LAM_ARC_GAPS 3
 
 /* A step between neighbours is a gap if it is over 5 degrees and far wider than the scan's other wide steps.
@@ -24,19 +21,5 @@ typedef struct lam_arc {
  * halfway to each neighbour, evenly divided among repeats, and as much beside a gap as on the other side. */
 lam_status lam_arc_measure(const double *angles, int64_t count, double period, lam_arc *arc, double *shares,
                            lam_error *err);
-
-/* From 0 to `period`. */
-static inline double lam_angle_wrap(double angle, double period)
-{
-    return angle - period * floor(angle / period);
-}
-
-typedef struct lam_ranked {
-    double key;
-    int64_t index;
-} lam_ranked;
-
-/* By key, and then by index. */
-void lam_rank(lam_ranked *items, int64_t count);
 
 #endif

@@ -19,7 +19,7 @@ lam_complex *lam_dft_roots(int64_t length)
     lam_complex *roots = calloc(length, sizeof *roots);
     for (int64_t span = 1; roots && span < length; span *= 2)
         for (int64_t i = 0; i < span; i++) {
-            const double angle = LAM_PI * (double)i / (double)span;
+            const double angle = M_PI * (double)i / (double)span;
             roots[span + i] = (lam_complex){cos(angle), -sin(angle)};
         }
     return roots;

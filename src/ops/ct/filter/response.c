@@ -42,13 +42,13 @@ static double taper_at(lam_taper taper, double x)
         return 0;
     switch (taper) {
     case LAM_TAPER_SHEPP_LOGAN:
-        return x > 0 ? sin(LAM_PI / 2 * x) / (LAM_PI / 2 * x) : 1;
+        return x > 0 ? sin(M_PI / 2 * x) / (M_PI / 2 * x) : 1;
     case LAM_TAPER_COSINE:
-        return cos(LAM_PI / 2 * x);
+        return cos(M_PI / 2 * x);
     case LAM_TAPER_HAMMING:
-        return 0.54 + 0.46 * cos(LAM_PI * x);
+        return 0.54 + 0.46 * cos(M_PI * x);
     case LAM_TAPER_HANN:
-        return 0.5 + 0.5 * cos(LAM_PI * x);
+        return 0.5 + 0.5 * cos(M_PI * x);
     case LAM_TAPER_PARZEN:
         return x < 0.5 ? 1 - 6 * x * x * (1 - x) : 2 * (1 - x) * (1 - x) * (1 - x);
     default:
@@ -73,7 +73,7 @@ static void find_spectrum(const circle *c, lam_taper taper, double cutoff)
 {
     c->taps[0].re = 0.25;
     for (int64_t n = 1; n < c->length / 2; n += 2)
-        c->taps[n].re = c->taps[c->length - n].re = -1 / (LAM_PI * LAM_PI * (double)(n * n));
+        c->taps[n].re = c->taps[c->length - n].re = -1 / (M_PI * M_PI * (double)(n * n));
     lam_dft_forward(c->taps, c->length, c->roots);
     for (int64_t i = 0; i < c->length; i++) {
         const int64_t bin = lam_dft_bin(i, c->length);
@@ -119,7 +119,7 @@ static void fill_twiddles(ramp_factor *twiddles, int64_t stride)
 {
     for (int64_t i = 0; i < RAMP_RADIX * stride; i++) {
         const int64_t steps = i % stride * lam_dft_bin(i / stride, RAMP_RADIX);
-        const double angle = 2 * LAM_PI * (double)steps / (double)(RAMP_RADIX * stride);
+        const double angle = 2 * M_PI * (double)steps / (double)(RAMP_RADIX * stride);
         twiddles[i] = (ramp_factor){(float)cos(angle), (float)-sin(angle)};
     }
 }

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "core/sort.h"
 #include "ops/ct/filter/arc.h"
 #include "ops/ct/filter/axis.h"
 
@@ -172,7 +173,7 @@ static lam_status share_angles(survey *s, lam_error *err)
     s->is_offset = s->far - s->near > s->pixel[0] && s->turned > 271 * LAM_DEGREE;
     if (s->geometry->is_cone || s->is_offset || s->rise != 0)
         return LAM_OK;
-    s->period = LAM_PI;
+    s->period = M_PI;
     return lam_arc_measure(s->angles, s->views, s->period, &s->arc, s->shares, err);
 }
 
@@ -180,7 +181,7 @@ static lam_status check_coverage(const survey *s, lam_error *err)
 {
     const bool halves_differ =
         (s->is_offset && s->far > 1.25 * s->near) || fabs(s->lean) > 10.01 * LAM_DEGREE;
-    const double needed = halves_differ ? LAM_TURN : LAM_PI + s->fan;
+    const double needed = halves_differ ? LAM_TURN : M_PI + s->fan;
     if (s->rise != 0 && fabs(s->rise) * needed > 1.001 * seen_height(s))
         return lam_fail(err, LAM_ERR_USAGE,
                         "the helix is so steep that a point is seen over %.0f degrees, and filtered "
@@ -192,8 +193,8 @@ static lam_status check_coverage(const survey *s, lam_error *err)
                    "the helix's ends; for exact values " LAM_TRY_ITERATING);
 
     lam_arc folded;
-    LAM_TRY(lam_arc_measure(s->angles, s->views, LAM_PI, &folded, NULL, err));
-    const double lacking = fmax(needed - s->turned, LAM_PI - folded.covered);
+    LAM_TRY(lam_arc_measure(s->angles, s->views, M_PI, &folded, NULL, err));
+    const double lacking = fmax(needed - s->turned, M_PI - folded.covered);
     if (lacking > LAM_DEGREE)
         lam_notice(s->notices,
                    "the views lack %.0f of the %.0f degrees that filtered back-projection needs, so expect "
@@ -212,7 +213,7 @@ static lam_status check_coverage(const survey *s, lam_error *err)
 static weight_scan describe_scan(const survey *s)
 {
     const bool is_closed = s->arc.length == s->period,
-               is_even = s->period == LAM_PI || (is_closed && !s->is_offset);
+               is_even = s->period == M_PI || (is_closed && !s->is_offset);
     weight_scan scan = {
         .is_cone = s->geometry->is_cone,
         .sharing = is_even ? WEIGHT_EVEN : WEIGHT_OPPOSED,
@@ -279,7 +280,7 @@ lam_status lam_weights_find(const lam_geometry *geometry, double scale, const la
     const lam_status status = take_survey(&s, err);
     if (!status) {
         *weights = (lam_weights){describe_scan(&s), (s.is_offset ? s.far : s.near) + s.pixel[0] / 2};
-        const double times_seen = weights->scan.sharing == WEIGHT_EVEN ? s.period / LAM_PI : 1;
+        const double times_seen = weights->scan.sharing == WEIGHT_EVEN ? s.period / M_PI : 1;
         for (int64_t i = 0; views && i < s.views; i++)
             views[i] = describe_view(&s, i, scale / times_seen);
     }

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "core/sort.h"
 #include "ops/ct/geometry.h"
 #include "ops/ct/prep/normalize_math.h"
 
@@ -50,30 +51,20 @@ static void list_blends(float *blends, const lam_normalize_params *params, int64
     }
 }
 
-static float field_at(const lam_field *field, int64_t index)
-{
-    return field->image ? field->image[index] : (float)field->constant;
-}
-
 static void subtract_dark(const detector *d, const lam_normalize_params *params)
 {
     for (int64_t row = 0; row < d->rows; row++) {
         float *dark = dark_line(d, row);
         for (int64_t x = 0; x < d->columns; x++)
-            dark[x] = field_at(&params->dark, row * d->columns + x);
+            dark[x] = lam_field_at(&params->dark, row * d->columns + x);
         for (int flat = 0; flat < d->flat_count; flat++) {
             float *beams = beam_line(d, row, flat);
             for (int64_t x = 0; x < d->columns; x++) {
-                const float beam = field_at(&params->flats[flat], row * d->columns + x) - dark[x];
+                const float beam = lam_field_at(&params->flats[flat], row * d->columns + x) - dark[x];
                 beams[x] = beam >= LEAST_BEAM && beam <= MOST_BEAM ? beam : 0;
             }
         }
     }
-}
-
-static int compare_floats(const void *a, const void *b)
-{
-    return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
 }
 
 /* The ninth decile of a sample of the beams; 0 if there is no beam. */
@@ -81,13 +72,13 @@ static float find_level(const detector *d, int flat)
 {
     float sample[LEVEL_SAMPLES];
     const int64_t pixels = d->rows * d->columns, most = lam_min(pixels, LEVEL_SAMPLES);
-    size_t count = 0;
+    int64_t count = 0;
     for (int64_t i = 0; i < most; i++) {
         const int64_t pixel = i * pixels / most;
         sample[count] = beam_line(d, pixel / d->columns, flat)[pixel % d->columns];
         count += sample[count] > 0;
     }
-    qsort(sample, count, sizeof *sample, compare_floats);
+    lam_sort_floats(sample, count);
     return count ? sample[count * 9 / 10] : 0;
 }
 

@@ -11,9 +11,8 @@
 #define NORMALIZE_SUSPECT 1e30F  /* no line integral has this value */
 #define NORMALIZE_BRIGHTEST 1e6F /* of transmissions */
 
-/* The table holds for each view the flat before it and the
- * weight of the next. Then come the lines of each row: the dark, and each flat's beam, which is the flat less
- * the dark.
+/* The table holds for each view the flat before it and the weight of the next. Then come the lines of each
+ * row: the dark, and each flat's beam, which is the flat less the dark.
  *
  * A dead pixel has no beam, and holds the way to the live ones that fill it: in place of the dark, its course
  * plus NORMALIZE_COURSES times the steps back to one; in place of each beam, minus the steps on to the other.

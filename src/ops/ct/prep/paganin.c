@@ -23,7 +23,7 @@ struct paganin {
 
 double lam_paganin_length(double delta_over_beta, double energy_kev, double distance_mm, double pixel_mm)
 {
-    return sqrt(delta_over_beta * HC_KEV_MM / energy_kev * distance_mm / (4 * LAM_PI)) / pixel_mm;
+    return sqrt(delta_over_beta * HC_KEV_MM / energy_kev * distance_mm / (4 * M_PI)) / pixel_mm;
 }
 
 /* ---- Kernels from row to row ---- */
@@ -35,7 +35,7 @@ typedef struct profile {
 
 static profile profile_at(const struct paganin *paganin, int64_t bin)
 {
-    const double k = 2 * LAM_PI * (double)bin / (double)paganin->length;
+    const double k = 2 * M_PI * (double)bin / (double)paganin->length;
     const double gain = 1 / (1 + pow(paganin->params.length[0] * k, 2));
     return (profile){gain, paganin->params.length[1] * sqrt(gain)};
 }
@@ -43,7 +43,7 @@ static profile profile_at(const struct paganin *paganin, int64_t bin)
 /* The kernel is an exponential, and a ripple that falls as 1 / n^2 because the filter ends at k = pi. */
 static double reach_of(profile f)
 {
-    const double ripple = 2 * f.gain * pow(f.length / (1 + pow(LAM_PI * f.length, 2)), 2);
+    const double ripple = 2 * f.gain * pow(f.length / (1 + pow(M_PI * f.length, 2)), 2);
     return ceil(fmax(f.length * log(f.gain / TOLERANCE), sqrt(ripple / TOLERANCE)));
 }
 
@@ -52,16 +52,16 @@ static double reach_of(profile f)
 static double weight_at(profile f, int64_t n)
 {
     if (n == 0)
-        return f.gain * atan(LAM_PI * f.length) / (LAM_PI * f.length);
+        return f.gain * atan(M_PI * f.length) / (M_PI * f.length);
     static const double ratio = 1.6;
     const double square = f.length * f.length;
     double ripple = 0, ns = 2e-4;
     for (int i = 0; i < 25; i++, ns *= ratio) {
         const double s = ns / (double)n;
-        const double real = 1 + square * (LAM_PI * LAM_PI - s * s), imaginary = 2 * LAM_PI * s * square;
+        const double real = 1 + square * (M_PI * M_PI - s * s), imaginary = 2 * M_PI * s * square;
         ripple += exp(-ns) * s * imaginary / (real * real + imaginary * imaginary);
     }
-    ripple *= (n % 2 ? 1 : -1) * log(ratio) / LAM_PI;
+    ripple *= (n % 2 ? 1 : -1) * log(ratio) / M_PI;
     return f.gain * (exp((double)-n / f.length) / (2 * f.length) + ripple);
 }
 

@@ -17,9 +17,13 @@
 typedef struct lam_field {
     const float *image; /* rows of columns, borrowed until the operation is prepared; NULL for a constant */
     double constant;
-    double
-        view; /* when a flat was taken: -0.5 is before the first view, 9.5 between the tenth and the next */
+    double view; /* when a flat was taken: -0.5 is before the first view, and 0.5 after it */
 } lam_field;
+
+static inline float lam_field_at(const lam_field *field, int64_t pixel)
+{
+    return field->image ? field->image[pixel] : (float)field->constant;
+}
 
 typedef struct lam_normalize_params {
     lam_field dark;

@@ -85,7 +85,7 @@ static void weigh_smoothing(float weights[RINGS_SMOOTHING + 1])
 {
     double window[RINGS_SMOOTHING + 1], moments[3] = {0};
     for (int k = 0; k <= RINGS_SMOOTHING; k++) {
-        window[k] = 1 + cos(LAM_PI * k / (RINGS_SMOOTHING + 1));
+        window[k] = 1 + cos(M_PI * k / (RINGS_SMOOTHING + 1));
         for (int i = 0; i < 3; i++)
             moments[i] += (k ? 2 : 1) * window[k] * pow(k, 2 * i);
     }

@@ -429,10 +429,11 @@ lam_status lam_context_start(lam_context *context, const lam_goal *goal, lam_run
                        "%s lacks exact arithmetic, so its results may differ from others' in the last bits",
                        context->devices[i].name);
     if (lam_goal_uses_fft(goal) && lam_fft_lacks_library(context->backend))
-        lam_notice(&run->notices,
-                   "%s has no FFT library here, so lamella's own kernels stand in; their results differ from "
-                   "the library's in the last bits",
-                   lam_backend_name(context->backend));
+        lam_notice(
+            &run->notices,
+            "%s has no FFT library here, so lamella's own kernels stand in, which are slower and differ "
+            "in the last bits; cuda takes cuFFT, and opencl VkFFT",
+            lam_backend_name(context->backend));
     run->workers = context->workers;
     run->crew = context->crew;
     run->gather = (lam_gather_mode)(context->settings.gather - 1);

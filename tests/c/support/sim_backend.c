@@ -253,7 +253,7 @@ static lam_status submit(lam_queue *queue, sim_call kind, const struct sim_comma
     if (!status)
         sim_enqueue(device, lane_of(queue), command);
     const lam_span to = command->args[0].span, from = command->args[1].span;
-    if (kind == SIM_COPY && to.buffer->memory != from.buffer->memory)
+    if (from.buffer && command->action == SIM_DO_COPY && to.buffer->memory != from.buffer->memory)
         device->sim->bus_bytes += from.bytes;
     return leave(device, status);
 }

@@ -34,6 +34,13 @@ def prose(page):
     return FENCED.sub("", page.read_text(encoding="utf-8"))
 
 
+def repeated_rows(page):
+    """The first cells that a table has twice."""
+    tables = re.findall(r"(?m)(?:^\|.*\n)+", prose(page))
+    counts = (Counter(re.findall(r"(?m)^\| (\S.*?) \| ", table)) for table in tables)
+    return [cell for cells in counts for cell, count in cells.items() if count > 1]
+
+
 def anchors(page):
     seen, names = Counter(), set()
     for heading in re.findall(r"(?m)^#+ (.+)$", prose(page)):

@@ -12,7 +12,7 @@ from pathlib import Path
 import doc_inputs
 import pytest
 from conftest import BINARY, PATIENCE_SECONDS, Lamella
-from doc_pages import ROOT, blocks, broken_links, links
+from doc_pages import ROOT, blocks, broken_links, links, repeated_rows
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BUILD = BINARY.parent
@@ -117,6 +117,11 @@ def test_the_links_lead_somewhere(page):
     assert broken_links(page) == []
 
 
+@each_page
+def test_no_table_has_a_row_twice(page):
+    assert repeated_rows(page) == []
+
+
 def test_the_readme_links_every_page():
     assert set(PAGES[1:]) - {file for file, _ in links(PAGES[0])} == set()
 
@@ -139,7 +144,9 @@ def test_a_wrong_example_is_noticed(text, newcomer):
         follow(Path("page.md"))
 
 
-def test_a_wrong_link_is_noticed(tmp_path):
+def test_a_wrong_link_or_row_is_noticed(tmp_path):
     page = tmp_path / "page.md"
     page.write_text("# A `--flag`\n[good](#a---flag) [bad](#flag) [`bad`](other.md)\n")
     assert len(broken_links(page)) == 2
+    page.write_text("| a | 1 |\n| b | 2 |\n| a | 3 |\n\n| b | 4 |\n")
+    assert repeated_rows(page) == ["a"]

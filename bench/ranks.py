@@ -3,12 +3,14 @@
 import hashlib
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from harness import Bench, Run, spell
 
 GOAL = 0.8
 COUNTS = (1, 2, 4, 8)
+ONE_THREAD = ("--backend", "cpu", "--threads", 1)
 
 # All ranks are here, so MPI is told to look for no network.
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
@@ -16,6 +18,7 @@ MPIRUN += ["--mca", "pml", "ob1", "--mca", "btl", "self,vader", "--mca", "oob_tc
 
 
 def digest(output: Path) -> bytes:
+    assert output.exists()
     total = hashlib.sha256()
     for path in sorted(output.rglob("*")) if output.is_dir() else [output]:
         total.update(path.read_bytes() if path.is_file() else b"")
@@ -23,7 +26,7 @@ def digest(output: Path) -> bytes:
 
 
 def on_ranks(b: Bench, count: int, *args: object) -> Run:
-    return b.command(*args, "--backend", "cpu", "--threads", 1, launcher=[*MPIRUN, "-n", str(count)])
+    return b.command(*args, *ONE_THREAD, launcher=[*MPIRUN, "-n", str(count)])
 
 
 def scale(b: Bench, name: str, source: Path, output: Path, *options: object) -> None:
@@ -59,7 +62,16 @@ def ranks(b: Bench) -> None:
 
 
 def large_ranks(b: Bench) -> None:
-    """The same for 1024^3, where the units overlap less"""
-    source = noisy(b, 1024)
+    """The same for 768^3, where the units overlap less"""
+    source = noisy(b, 768)
     scale(b, "denoise", source, b.folder / "out.mrc")
     source.unlink()
+
+    eighth = noisy(b, 384)
+    with ThreadPoolExecutor(8) as pool:
+        runs = pool.map(
+            lambda i: b.command("denoise", eighth, b.folder / f"part{i}.mrc", *ONE_THREAD), range(8)
+        )
+        b.row("ceiling: 8 separate commands, on 384^3 each", max(run.seconds for run in runs), "s")
+    for path in [eighth, *b.folder.glob("part?.mrc")]:
+        path.unlink()

@@ -35,6 +35,8 @@ foreach(source IN LISTS tests)
     set_tests_properties(${name} PROPERTIES TIMEOUT 600)
 endforeach()
 
+set_tests_properties(test_ranks PROPERTIES SKIP_RETURN_CODE 77)
+
 # The longest start first, so that none is left to run alone.
 set_tests_properties(test_split test_faults test_batch test_prep PROPERTIES COST 100)
 

@@ -354,10 +354,9 @@ static lam_status attempt(lam_job *job, bool is_dry, lam_error *err)
 /* It gives no notices, since the run will. */
 lam_status lam_job_outline(const lam_job *job, lam_volume *result, lam_error *err)
 {
-    lam_attempt a = {.job = (lam_job *)job,
-                     .is_outline = true,
-                     .scratch_dir = job->settings.scratch,
-                     .run.stop = &(atomic_bool){false}};
+    atomic_bool never = false;
+    lam_attempt a = {
+        .job = (lam_job *)job, .is_outline = true, .scratch_dir = job->settings.scratch, .run.stop = &never};
     lam_error error = {0};
     lam_status status =
         job->batch ? lam_attempt_outline_batch(&a, result, &error) : prepare_steps(&a, result, &error);

@@ -147,8 +147,10 @@ static bool names_devices(const lam_context *context)
 /* Deals the list out to the ranks that see the same devices, going round again if it is too short. */
 static lam_list share_of(const lam_node *node, lam_list all)
 {
-    lam_list own = {0};
-    for (int i = node->gpu_place % all.count; i < all.count; i += node->gpu_neighbours + 1)
+    assert(all.count > 0);
+    const int step = node->gpu_neighbours + 1;
+    lam_list own = {1, {all.values[node->gpu_place % all.count]}};
+    for (int i = node->gpu_place + step; i < all.count; i += step)
         own.values[own.count++] = all.values[i];
     return own;
 }

@@ -4,6 +4,7 @@
 
 #include <math.h>
 #include <signal.h>
+#include <stdio.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -261,6 +262,7 @@ static void leave(void)
 {
     if (owner != getpid())
         return;
+    fflush(stdout);
     pthread_mutex_lock(&world.lock);
     is_exiting = true;
     const bool is_sound = !world.fault.status && !world.is_claimed, lingers = world.rank > 0;

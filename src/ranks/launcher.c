@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "core/box.h"
 
@@ -20,6 +21,8 @@ lam_launch lam_launch_read(void)
     const int of_others = (int)lam_max(count_in("PMI_SIZE"), count_in("MV2_COMM_WORLD_SIZE"));
     if (of_mpirun)
         return (lam_launch){of_mpirun, .is_mpirun = true};
+    if (getenv("SLURM_PTY_PORT") && (isatty(STDIN_FILENO) || isatty(STDERR_FILENO)))
+        return (lam_launch){1}; /* typed into the shell of srun --pty, which only the first task has */
     if (of_others && (!of_srun || getenv("MPI_LOCALNRANKS")))
         return (lam_launch){of_others, .obstacle = "their launcher is another MPI's; use Open MPI's mpirun"};
     if (of_srun && !of_others && !getenv("PMIX_RANK"))

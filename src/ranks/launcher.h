@@ -1,4 +1,4 @@
-/* What the program that started this process says of its fellows. Reads the environment and nothing else. */
+/* What the program that started this process says of its fellows. Loads nothing. */
 #ifndef LAM_RANKS_LAUNCHER_H
 #define LAM_RANKS_LAUNCHER_H
 

@@ -46,6 +46,7 @@ lam_status lam_fleet_muster(lam_fleet *fleet, lam_ranks *ranks, const lam_member
         member->devices = NULL;
         most = lam_max(most, member->workers);
         fleet->workers += member->workers;
+        fleet->spans_hosts |= strcmp(member->node.host, own->node.host) != 0;
         fleet->threads += member->threads;
         fleet->workers_before += rank < fleet->own ? member->workers : 0;
     }

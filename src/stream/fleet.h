@@ -20,6 +20,7 @@ typedef struct lam_fleet {
     int workers_before;     /* those of the lower ranks */
     lam_device_info *kinds; /* one of each model of device, starting with rank 0's first */
     int kind_count;
+    bool spans_hosts; /* so that the files lie across a network */
 } lam_fleet;
 
 /* A meeting. `fleet` is all zero; release it also after a failure. */

@@ -21,7 +21,8 @@ static const int64_t least_tile[3] = {32, 16, 8};
 #define BUS_BYTES_PER_SECOND 30e9
 #define ENCODE_BYTES_PER_SECOND 5e8 /* a thread of the host, for a store */
 #define DECODE_BYTES_PER_SECOND 1e9
-#define ROW_SECONDS 1e-6 /* to seek a row that does not follow the one before */
+#define ROW_SECONDS 1e-6        /* to seek a row that does not follow the one before */
+#define REMOTE_ROW_SECONDS 1e-4 /* the same on a file system that machines share */
 #define STRIDE_SECONDS 3e-4
 #define GPU_CLAIM_BYTES_PER_SECOND 3e11 /* to allocate; a small plan is also a good neighbour */
 #define CPU_CLAIM_BYTES_PER_SECOND 3e9  /* a thread */
@@ -230,7 +231,9 @@ static double host_seconds(const lam_chain *chain, const lam_unit *unit, bool cu
     const double seeks = count_seeks(unit, 0, cuts_rows, chain->swaps_input) +
                          count_seeks(unit, chain->count, cuts_rows, chain->swaps_output);
     return bytes / fmin(threads * HOST_BYTES_PER_SECOND, BUS_BYTES_PER_SECOND) +
-           seeks * ROW_SECONDS / sqrt(threads) + store_seconds(chain, unit) / threads;
+           seeks * (budget->fleet && budget->fleet->spans_hosts ? REMOTE_ROW_SECONDS : ROW_SECONDS) /
+               sqrt(threads) +
+           store_seconds(chain, unit) / threads;
 }
 
 /* How many mean units long a sweep is. Where workers may be unequal, the last unit is likely to end while the

@@ -3,11 +3,13 @@
 import contextlib
 import json
 import os
+import pty
 import re
 import resource
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -40,8 +42,8 @@ LOCAL_MPI = {
 class Job:
     """One mpirun. Each command is one rank's arguments."""
 
-    def __init__(self, commands, options=()):
-        line = ["mpirun", "--oversubscribe", "--bind-to", "none", *options]
+    def __init__(self, commands):
+        line = ["mpirun", "--oversubscribe", "--bind-to", "none"]
         for command in commands:
             line += ["-n", 1, *command, ":"]
         self.process = subprocess.Popen(
@@ -107,11 +109,11 @@ def mpirun():
         pytest.skip("Open MPI's mpirun is not installed")
     jobs = []
 
-    def start(ranks, *args, before=None, options=()):
+    def start(ranks, *args, before=None):
         extras = [[]] * ranks if isinstance(ranks, int) else ranks
         prefixes = before or [[]] * len(extras)
         commands = [[*a, BINARY, *args, "--json", *b] for a, b in zip(prefixes, extras, strict=True)]
-        jobs.append(Job(commands, options))
+        jobs.append(Job(commands))
         return jobs[-1]
 
     yield start
@@ -138,11 +140,11 @@ def contents(name):
     return tree(name) if os.path.isdir(name) else Path(name).read_bytes()
 
 
-def assert_as_alone(lamella, mpirun, ranks, command, output, *options, inputs=("in.mrc",)):
+def assert_as_alone(lamella, mpirun, ranks, command, output, *options):
     """Gives the ranks' report. Each has done some of the work, and nothing is left lying about."""
-    alone = lamella.json(command, *inputs, f"alone-{output}", *options, *CPU)
+    alone = lamella.json(command, "in.mrc", f"alone-{output}", *options, *CPU)
     before = os.listdir()
-    report = mpirun(ranks, command, *inputs, output, *options, *CPU).report()
+    report = mpirun(ranks, command, "in.mrc", output, *options, *CPU).report()
     assert contents(output) == contents(f"alone-{output}")
     assert sorted(os.listdir()) == sorted([*before, output.rstrip("/")])
     assert all(rank["units"] > 0 for rank in report["ranks"]), report["ranks"]
@@ -257,6 +259,18 @@ def test_ranks_with_unequal_means_come_to_one_plan(lamella, mpirun, volume):
     assert job.stderr.count("wrote out.mrc") == 1 and "on 2 ranks" in job.stderr
 
 
+def test_ranks_on_different_hosts_take_whole_rows(mpirun):
+    """A name of its own makes a rank another machine's, and the file system seem remote."""
+    rename = ["unshare", "-ru", "sh", "-c", 'hostname elsewhere && exec "$@"', "sh"]
+    if subprocess.run([*rename, "true"], capture_output=True).returncode:
+        pytest.skip("this user may not have a namespace of their own")
+    mrcfile.write("in.mrc", np.zeros((64, 64, 2048), "f4"))
+    job = ["denoise", "in.mrc", "out.mrc", "--weight", 1, *CPU, "--dry-run"]
+    near, far = mpirun(2, *job).report(), mpirun(2, *job, before=[[], rename]).report()
+    assert far["ranks"][1]["host"] == "elsewhere" != far["ranks"][0]["host"]
+    assert near["plan"][0]["cuts"][0] > 1 and far["plan"][0]["cuts"][0] == 1
+
+
 def test_frames(lamella, mpirun):
     """Ranks 0 and 1 start with the first two movies, so the bad one fails on rank 1."""
     rng = np.random.default_rng(2)
@@ -278,6 +292,21 @@ def test_frames(lamella, mpirun):
     os.remove("out/d.mrc")
     again = json.loads(mpirun(3, *job, "--resume").finish().stdout)
     assert again["resumed"] == 2 and again["items"] == alone["items"] and tree("out") == tree("want")
+
+
+SCRIPT = """
+import os, lamella
+options = dict(iterations=4, backend="cpu", threads=1)
+lamella.denoise("in.mrc", out=f"own{os.environ['OMPI_COMM_WORLD_RANK']}.mrc", **options)
+lamella.denoise("in.mrc", out="out.mrc", ranks="share", **options)
+assert os.path.exists("out.mrc") and len(lamella.last_report()["ranks"]) == 2
+"""
+
+
+def test_a_program_shares_a_job_only_when_it_asks(mpirun, volume):
+    job = Job([["env", f"PYTHONPATH={BINARY.parent / 'python'}", sys.executable, "-c", SCRIPT]] * 2).finish()
+    assert job.status == 0, job.stderr
+    assert contents("out.mrc") == contents("own0.mrc") == contents("own1.mrc")
 
 
 # ---- Mistakes ----
@@ -393,6 +422,14 @@ def test_a_process_on_its_own_loads_no_mpi(lamella, volume):
     env = {"LD_DEBUG": "files", "SLURM_NTASKS": "4"}
     loaded = lamella("convert", "in.mrc", "out.mrc", *CPU, env=env).stderr
     assert "libc.so" in loaded and "libmpi" not in loaded
+
+
+def test_the_shell_of_an_interactive_step_is_on_its_own(lamella, volume):
+    job, env = ["convert", "in.mrc", "out.mrc", *CPU], {"SLURM_STEP_NUM_TASKS": "4", "SLURM_PTY_PORT": "1"}
+    assert "4 ranks" in lamella.fails(*job, env=env)  # a step that was started from that shell
+    screen, terminal = pty.openpty()
+    with open(screen), open(terminal):
+        assert "ranks" not in lamella.json(*job, env=env, stdin=terminal)
 
 
 @pytest.mark.parametrize(

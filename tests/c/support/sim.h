@@ -26,7 +26,8 @@ typedef struct sim_config {
     int devices;          /* 0 for 1 */
     int64_t memory_bytes; /* of each; 0 for 256M. All that is allocated is poisoned, so small is quick */
     bool is_host_memory;
-    bool is_gpu; /* it says so, and counts as having a driver that fork() spoils */
+    bool is_gpu;         /* it says so, and counts as having a driver that fork() spoils */
+    bool has_late_fault; /* of which only lam_device_confirm() tells */
 } sim_config;
 
 /* Aborts when out of memory. Close its devices before sim_destroy(). */

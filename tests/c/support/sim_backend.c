@@ -73,6 +73,7 @@ static lam_status sim_list(const lam_backend *self, lam_device_info *devices, in
             .is_host_memory = config->is_host_memory,
             .has_mapped_memory = true,
             .is_exact = true,
+            .reports_late = config->has_late_fault,
             .memory_bytes = config->memory_bytes,
             .max_buffer_bytes = config->memory_bytes,
             .shared_bytes = LAM_CPU_SHARED_BYTES,
@@ -100,6 +101,12 @@ static void sim_close(lam_device *base)
     struct sim_device *device = enter(base);
     device->sim->live_objects--;
     leave(device, LAM_OK);
+}
+
+static lam_status sim_confirm(lam_device *base, lam_error *err)
+{
+    (void)base;
+    return lam_fail(err, LAM_ERR_DEVICE, "simulated late fault");
 }
 
 static int64_t *used_bytes(const struct sim_device *device, lam_memory memory)
@@ -437,6 +444,7 @@ const lam_backend sim_table = {
     .list = sim_list,
     .open = sim_open,
     .close = sim_close,
+    .confirm = sim_confirm,
     .free_bytes = sim_free_bytes,
     .buffer_create = sim_buffer_create,
     .buffer_destroy = sim_buffer_destroy,

@@ -35,7 +35,7 @@ def scale(b: Bench, name: str, source: Path, output: Path, *options: object) -> 
     for count in [count for count in COUNTS if count <= len(os.sched_getaffinity(0))]:
         run = on_ranks(b, count, name, source, output, *options)
         alone = alone or run.seconds
-        beside = f"{alone / run.seconds / count:.0%} efficient; the goal is {GOAL:.0%}; {run.report['units']} units"
+        beside = f"{alone / run.seconds / count:.0%} efficient; the goal is {GOAL:.0%}"
         b.row(f"{name}, {source.stem}^3 to {output.suffix}, {count} ranks", run.seconds, "s", beside)
         digests.add(digest(output))
         shutil.rmtree(output) if output.is_dir() else output.unlink()

@@ -10,7 +10,7 @@ lam_status lam_sized_read(void *ours, size_t size, size_t first_size, const void
                           lam_error *err)
 {
     const size_t given_size = given ? *(const size_t *)given : 0;
-    if (given_size < first_size || given_size > LONGEST)
+    if (!given || given_size < first_size || given_size > LONGEST)
         return lam_fail(err, LAM_ERR_USAGE, "pass a %s whose struct_size is sizeof(%s)", type, type);
     for (size_t i = size; i < given_size; i++)
         if (((const unsigned char *)given)[i])

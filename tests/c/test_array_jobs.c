@@ -379,7 +379,8 @@ static lam_array film(double defocus)
 {
     static fftwf_complex image[SIDE * SIDE];
     for (int i = 0; i < SIDE * SIDE; i++) {
-        const double k2 = (pow(remainder(i % SIDE, SIDE), 2) + pow(remainder(i / SIDE, SIDE), 2)) /
+        const double k2 = (pow(remainder(i % SIDE, SIDE), 2) +
+                           pow(remainder(floor(i / (double)SIDE), SIDE), 2)) /
                           pow(2.0 * SIDE, 2),
                      wave = 0.019687;
         image[i] = (float complex)(cexp(2 * M_PI * I * random_unit(&home.seed)) *

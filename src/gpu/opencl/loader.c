@@ -19,6 +19,14 @@ const char *__lsan_default_suppressions(void)
 {
     return "leak:libLLVM\nleak:libclang\nleak:libpocl\n";
 }
+
+/* Older runtimes now and then mistake the bounds of a loaded library's thread-local block, and the search for
+ * leaks then crashes. */
+__attribute__((visibility("default"))) const char *__asan_default_options(void);
+const char *__asan_default_options(void)
+{
+    return "intercept_tls_get_addr=0";
+}
 #endif
 
 static void bind_loader(void)

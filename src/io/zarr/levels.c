@@ -205,7 +205,7 @@ lam_status lam_zarr_derive(lam_zarr_output *self, int level, lam_box file, lam_e
     const lam_cells chunks = lam_cells_touching(file, lam_zarr_level(self, level)->chunk);
     for (int64_t i = 0; i < chunks.count && !lam_zarr_is_held(self, level, file); i++) {
         const lam_box chunk = lam_box_intersect(lam_cells_get(&chunks, i), file);
-        const int64_t planes = lam_max(1, SLAB_VOXELS / lam_box_area(chunk));
+        const int64_t planes = lam_max(1, SLAB_VOXELS / lam_max(1, lam_box_area(chunk)));
         for (int64_t z = chunk.lo[LAM_Z]; z < chunk.hi[LAM_Z]; z += planes)
             LAM_TRY(derive_slab(self, level,
                                 lam_box_with(chunk, LAM_Z, z, lam_min(z + planes, chunk.hi[LAM_Z])), err));

@@ -36,9 +36,10 @@ lam_status lam_flat_share(lam_output *output, lam_error *err)
     int64_t place[] = {flat->layout.offset, output->bytes};
     LAM_TRY(lam_ranks_follow(output->ranks, place, sizeof place, err));
     flat->layout.offset = place[0];
-    return flat->store
-               ? LAM_OK
-               : lam_store_join(output->target.part, output->sink.name, place[1], true, &flat->store, err);
+    if (!flat->store)
+        LAM_TRY(lam_store_join(output->target.part, output->sink.name, place[1], true, &flat->store, err));
+    lam_store_share(flat->store);
+    return LAM_OK;
 }
 
 lam_status lam_flat_write(lam_output *output, lam_box box, const void *voxels, lam_error *err)

@@ -58,7 +58,11 @@ static lam_status hold_in_file(lam_spill *spill, int64_t bytes, const char *dire
         LAM_TRY(lam_store_await_space(spill->store, err));
     }
     LAM_TRY(lam_ranks_meet(ranks, bytes, err));
-    return spill->store ? LAM_OK : lam_store_join(file->fd, file->name, bytes, false, &spill->store, err);
+    if (!spill->store)
+        LAM_TRY(lam_store_join(file->fd, file->name, bytes, false, &spill->store, err));
+    if (ranks)
+        lam_store_share(spill->store);
+    return LAM_OK;
 }
 
 lam_status lam_spill_check_directory(const char *directory, int64_t bytes, lam_error *err)

@@ -100,6 +100,12 @@ lam_status lam_store_create(int fd, const char *name, int64_t bytes, bool is_las
     return LAM_OK;
 }
 
+/* Their calls cannot be counted, so the lock is taken to be always in use. */
+void lam_store_share(lam_store *store)
+{
+    store->lock_users++;
+}
+
 static lam_status check_space(const lam_store *store, lam_error *err)
 {
     const int code = store->space_error;

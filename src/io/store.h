@@ -17,6 +17,9 @@ lam_status lam_store_join(int fd, const char *name, int64_t bytes, bool is_lasti
                           lam_error *err);
 void lam_store_destroy(lam_store *store);
 
+/* Says that other processes write the file too. */
+void lam_store_share(lam_store *store);
+
 /* Waits until all space is reserved, or proves not to be there. */
 lam_status lam_store_await_space(lam_store *store, lam_error *err);
 

@@ -10,6 +10,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -33,6 +34,7 @@ LOCAL_MPI = {
     "OMPI_MCA_oob_tcp_if_include": "lo",
     "OMPI_MCA_plm_rsh_agent": "false",
     "OMPI_MCA_ras": "^slurm",
+    "OMPI_MCA_odls_base_sigkill_timeout": "0",  # else each failure costs two seconds
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "HWLOC_COMPONENTS": "-opencl,-gl",
@@ -69,12 +71,12 @@ class Job:
         for pid in pids:
             os.kill(pid, number)
 
-    def hold_midway(self, output):
-        """Lets the ranks run in short bursts until the journal has grown twice, as the others' work takes
-        two checkpoints to reach rank 0's. Leaves them stopped, and gives their process numbers."""
+    def hold_midway(self, output, checkpoints=2):
+        """Lets the ranks run in short bursts until the journal has grown so often; the others' work takes
+        two checkpoints to reach it. Leaves them stopped, and gives their process numbers."""
         journal, sizes = Path(f".{output}.lamella-journal"), set()
         deadline, pids = time.monotonic() + PATIENCE_SECONDS, {}
-        while len(sizes - {0}) < 3:
+        while len(sizes - {0}) <= checkpoints:
             assert self.process.poll() is None, f"the run ended first: {self.process.stderr.read()}"
             assert time.monotonic() < deadline
             self.signal(signal.SIGCONT, pids.values())
@@ -178,6 +180,13 @@ def test_a_store_with_all_its_levels(lamella, mpirun, volume, options):
         lamella, mpirun, 2 if "--devices" in options else 3, "denoise", "out.zarr", *FEW, *options
     )
     assert report["compression"]["levels"] > 3
+
+
+def test_a_file_on_tmpfs_which_ranks_map(mpirun, monkeypatch):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        monkeypatch.chdir(folder)
+        mrcfile.write("in.mrc", np.random.default_rng(3).random((40, 80, 601), "f4"))
+        assert_as_alone(Lamella(folder), mpirun, 2, "denoise", "out.mrc", "--iterations", 16)
 
 
 def test_a_chain_that_measures_midway_and_spills(lamella, mpirun, volume):
@@ -371,10 +380,9 @@ def unbroken(tmp_path_factory):
 @pytest.mark.parametrize(
     "output, victim, number, again",
     [
-        ("out.mrc", 2, signal.SIGKILL, 1),
         ("out.mrc", 0, signal.SIGKILL, 2),
         ("out.zarr", 1, signal.SIGKILL, 2),
-        ("out.zarr", 1, signal.SIGTERM, 1),
+        ("out.mrc", 2, signal.SIGTERM, 1),
     ],
 )
 def test_a_killed_rank_leaves_no_output_and_others_resume(
@@ -398,17 +406,17 @@ def test_a_killed_rank_leaves_no_output_and_others_resume(
 
 
 def test_a_rank_that_cannot_write_ends_the_job(mpirun, unbroken):
-    job = mpirun(2, "denoise", unbroken / "in.mrc", "out.mrc", *LONG)
-    pids = job.hold_midway("out.mrc")
+    job = mpirun(2, "denoise", unbroken / "in.mrc", "out.zarr", *LONG, *STORE)
+    pids = job.hold_midway("out.zarr", checkpoints=1)
     resource.prlimit(pids[1], resource.RLIMIT_FSIZE, (100, 100))
     job.signal(signal.SIGCONT, pids.values())
-    assert re.match(r"lamella: rank 1 on \S+: out.mrc: .*large", job.failure()) and os.listdir() == []
+    assert re.match(r"lamella: rank 1 on \S+: out.zarr: .*large", job.failure()) and os.listdir() == []
 
 
 def test_a_silent_rank_ends_the_job(mpirun, unbroken):
     """As when its machine has gone. The rank stays stopped until rank 0 has had its say."""
     job = mpirun(2, "denoise", unbroken / "in.mrc", "out.mrc", *LONG, "--timeout", 3)
-    job.signal(signal.SIGCONT, [job.hold_midway("out.mrc")[0]])
+    job.signal(signal.SIGCONT, [job.hold_midway("out.mrc", checkpoints=1)[0]])
     job.finish()
     assert job.status != 0 and not os.path.exists("out.mrc")
     assert re.fullmatch(r"lamella: rank 1 on \S+ has not answered for 3 s.*--resume.*", job.lines[0])

@@ -6,7 +6,8 @@
 #include "stream/resident.h"
 
 #define HOT_SIGMAS 6
-#define HOT_ROUNDS 4 /* the hottest pixels inflate the noise, and so hide the rest */
+#define HOT_ROUNDS 4    /* the hottest pixels inflate the noise, and so hide the rest */
+#define SWING_LIMITS 10 /* far more than any pixel that the rounds have spared */
 
 /* ---- Reading ----
  *
@@ -57,8 +58,8 @@ lam_status lam_motion_load(lam_motion *m, int slot, lam_source *movie, lam_error
     return m->slot_count ? load(m, movie, 0, m->usual.frames, lam_buffer_span(m->slots[slot]), err) : LAM_OK;
 }
 
-static lam_status launch_on_frame(lam_motion *m, const lam_motion_step *step, int64_t frame, lam_span to,
-                                  lam_error *err)
+static lam_status launch_on_frame(lam_motion *m, const lam_motion_step *step, int64_t frame,
+                                  bool adds_magnitudes, lam_span to, lam_error *err)
 {
     const motion_shape *s = &m->shape;
     lam_span stored = m->stored;
@@ -70,21 +71,22 @@ static lam_status launch_on_frame(lam_motion *m, const lam_motion_step *step, in
         LAM_TRY(load(m, m->movie, frame, 1, stored, err));
     }
     const motion_frame_params params = {lam_motion_grid(m->device, s->frame.width, s->frame.height),
-                                        (int32_t)s->frame.pitch, m->params.dtype, (float)m->level};
+                                        (int32_t)s->frame.pitch, m->params.dtype, (float)m->level,
+                                        adds_magnitudes};
     return lam_motion_launch(m, step, &params, MOTION_SPANS(stored, m->gain, to), err);
 }
 
 lam_status lam_motion_prepare(lam_motion *m, int64_t frame, lam_span to, lam_error *err)
 {
-    return launch_on_frame(m, &lam_step_prepare, frame, to, err);
+    return launch_on_frame(m, &lam_step_prepare, frame, false, to, err);
 }
 
 /* Into m->image, without the gain. */
-static lam_status add_frames(lam_motion *m, lam_error *err)
+static lam_status add_frames(lam_motion *m, bool adds_magnitudes, lam_error *err)
 {
     LAM_TRY(lam_queue_fill(m->worker->compute, m->image, 0, err));
     for (int64_t frame = 0; frame < m->shape.frames; frame++)
-        LAM_TRY(launch_on_frame(m, &lam_step_add, frame, m->image, err));
+        LAM_TRY(launch_on_frame(m, &lam_step_add, frame, adds_magnitudes, m->image, err));
     return LAM_OK;
 }
 
@@ -134,7 +136,7 @@ lam_status lam_motion_check_gain(lam_motion *m, int slot, lam_source *movie, lam
     m->movie = movie;
     m->slot = slot;
     *advice = (lam_gain_advice){0};
-    LAM_TRY(add_frames(m, err));
+    LAM_TRY(add_frames(m, false, err));
 
     /* "Clearly" is half as good again, and by far more than chance. */
     double to_beat;
@@ -163,13 +165,38 @@ static lam_status tally(lam_motion *m, const lam_motion_step *step, const motion
     return LAM_OK;
 }
 
+static lam_status find_excess(lam_motion *m, const motion_hot_params *params, double *level, double *noise,
+                              lam_error *err)
+{
+    double sums[MOTION_MOST_SUMS];
+    LAM_TRY(tally(m, &lam_step_excess, params, sums, err));
+    *level = sums[1] / sums[0];
+    *noise = sqrt(sums[2] / sums[0]);
+    return isfinite(*noise)
+               ? LAM_OK
+               : lam_fail(err, LAM_ERR_DATA, "its values are too large to square; the file may be damaged");
+}
+
+/* Values of both signs cancel in the sum, but not once the frames are shifted. Their magnitudes show them. */
+static lam_status mark_swings(lam_motion *m, motion_hot_params params, int64_t *hot_pixels, lam_error *err)
+{
+    double sums[MOTION_MOST_SUMS], level, noise;
+    LAM_TRY(add_frames(m, true, err));
+    LAM_TRY(find_excess(m, &params, &level, &noise, err));
+    params.level = 0; /* the swings inflate the mean */
+    params.limit *= SWING_LIMITS;
+    LAM_TRY(tally(m, &lam_step_mark, &params, sums, err));
+    *hot_pixels += (int64_t)sums[0];
+    return LAM_OK;
+}
+
 lam_status lam_motion_inspect(lam_motion *m, int64_t *hot_pixels, lam_error *err)
 {
     const motion_shape *s = &m->shape;
     motion_hot_params params = {lam_motion_grid(m->device, s->frame.width, s->frame.height),
                                 (int32_t)s->frame.pitch};
     double sums[MOTION_MOST_SUMS];
-    LAM_TRY(add_frames(m, err));
+    LAM_TRY(add_frames(m, false, err));
     LAM_TRY(tally(m, &lam_step_revive, &params, sums, err));
     if (sums[0] == 0)
         return lam_fail(err, LAM_ERR_DATA, "the gain and the defects leave no pixel; check those files");
@@ -181,10 +208,8 @@ lam_status lam_motion_inspect(lam_motion *m, int64_t *hot_pixels, lam_error *err
     params.level = (float)(sums[1] / sums[0]);
 
     for (int round = 0; round < HOT_ROUNDS; round++) {
-        LAM_TRY(tally(m, &lam_step_excess, &params, sums, err));
-        const double level = sums[1] / sums[0], noise = sqrt(sums[2] / sums[0]);
-        if (!isfinite(noise))
-            return lam_fail(err, LAM_ERR_DATA, "its values are too large to square; the file may be damaged");
+        double level, noise;
+        LAM_TRY(find_excess(m, &params, &level, &noise, err));
         m->level = level / (double)s->frames;
         m->noise = noise / sqrt((double)s->frames);
         if (noise <= 1e-6 * fabs(level))
@@ -198,5 +223,7 @@ lam_status lam_motion_inspect(lam_motion *m, int64_t *hot_pixels, lam_error *err
         if (sums[0] == 0)
             break;
     }
-    return LAM_OK;
+    const lam_dtype dtype = m->params.dtype;
+    return dtype == LAM_I16 || dtype == LAM_F16 || dtype == LAM_F32 ? mark_swings(m, params, hot_pixels, err)
+                                                                    : LAM_OK;
 }

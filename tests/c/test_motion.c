@@ -114,18 +114,21 @@ static void shifts_and_sums_are_right_despite_bad_pixels(void **state)
     static float first[AREA];
     for (int i = 0; i < AREA; i++)
         first[i] = s->frames[0][i] * s->gain[i];
-    const int hot = 40 * WIDTH + 50, dead = 70 * WIDTH + 30, listed = 60 * WIDTH + 60;
+    const int hot = 40 * WIDTH + 50, dead = 70 * WIDTH + 30, listed = 60 * WIDTH + 60,
+              swinging = 20 * WIDTH + 40;
     s->gain[dead] = 0;
     s->defects[listed] = s->defects[0] = 1;
     for (int t = 0; t < FRAMES; t++) {
         s->frames[t][hot] = s->frames[t][dead] = 900;
         s->frames[t][listed] = NAN;
     }
+    s->frames[1][swinging] += 1e6F;
+    s->frames[3][swinging] -= 1e6F;
 
     lam_motion *motion = create(s, INT64_MAX);
     lam_motion_result result;
     assert_ok(run(s, motion, &result, &err));
-    assert_int_equal(result.hot_pixels, 1);
+    assert_int_equal(result.hot_pixels, 2);
     assert_true(result.local_rms == 0);
     for (int t = 0; t < FRAMES; t++)
         assert_true(hypot(s->shifts[t][0] + drift[t][0], s->shifts[t][1] + drift[t][1]) < 0.15);

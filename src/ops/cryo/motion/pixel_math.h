@@ -14,6 +14,7 @@ typedef struct motion_frame_params {
     motion_grid grid;
     int32_t pitch, dtype;
     float level; /* for a bad pixel that has no good neighbour */
+    int32_t adds_magnitudes;
 } motion_frame_params;
 
 #define MOTION_READ(type_name, type, widen, narrow) return widen(((LAM_GLOBAL const type *)frame)[index]);
@@ -24,7 +25,8 @@ LAM_INLINE float motion_stored(LAM_GLOBAL const float *frame, int32_t dtype,
 MOTION_TERM(add, motion_frame_params)
 {
     MOTION_UNUSED;
-    span2[(int64_t)y * p->pitch + x] += motion_stored(span0, p->dtype, (int64_t)y * p->grid.width + x);
+    const float value = motion_stored(span0, p->dtype, (int64_t)y * p->grid.width + x);
+    span2[(int64_t)y * p->pitch + x] += p->adds_magnitudes ? motion_abs(value) : value;
 }
 
 /* The mean of the good pixels in the smallest square that has some, up to 7 x 7. */

@@ -48,8 +48,12 @@ extern const lam_module lam_module_motion;
     }
 MOTION_PLAIN_STEPS(PLAIN_LOOP)
 
-#define ADD_ROW(type_name, type, widen, narrow) \
-    APART for (int32_t x = tile.x0; x < tile.x1; x++) to[x] += widen(((const type *)spans[0])[row + x]);
+#define ADD_ROW(type_name, type, widen, narrow)                       \
+    APART for (int32_t x = tile.x0; x < tile.x1; x++)                 \
+    {                                                                 \
+        const float value = widen(((const type *)spans[0])[row + x]); \
+        to[x] += p.adds_magnitudes ? motion_abs(value) : value;       \
+    }
 
 LAM_INLINE void add_block(const lam_block *block)
 {

@@ -1,6 +1,7 @@
 """Arrays of NumPy, CuPy, PyTorch and their like, as the library's lam_array."""
 
 import ctypes
+import os
 import sys
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from . import _dlpack, _library
 from ._dlpack import View
-from ._errors import UsageError, warn
+from ._errors import DataError, UsageError, warn
 
 Shape = tuple[int, ...]
 
@@ -54,6 +55,14 @@ def _numpy_view(array: "np.ndarray[Any, Any]") -> View:
     )
 
 
+def _narrowed(array: "np.ndarray[Any, Any]", name: str) -> "np.ndarray[Any, Any]":
+    with np.errstate(over="ignore"):
+        narrow = array.astype(np.float32)
+    if np.isfinite(array[np.isinf(narrow)]).any():
+        raise DataError(f"{name} holds {array.dtype.name} values too large for float32; rescale them first")
+    return narrow
+
+
 def readable(data: Any, name: str) -> View:
     """Copies only what is no array in memory, or has a type that the library lacks, such as longdouble."""
     if _is(data, "torch", "Tensor"):
@@ -68,7 +77,7 @@ def readable(data: Any, name: str) -> View:
             raise UsageError(f"{name} has masked values, which would count as data; use its filled()")
         array = np.asarray(data)
         if array.dtype.name not in _library.DTYPES and np.can_cast(array.dtype, np.float32, "same_kind"):
-            array = array.astype(np.float32)
+            array = _narrowed(array, name)
         view = _numpy_view(array)
     if view.dtype not in _library.DTYPES:
         raise TypeError(
@@ -91,6 +100,39 @@ def writable(out: Any, is_new: bool = False) -> View:
     if view.dtype not in _library.DTYPES:
         raise UsageError(f"out holds {view.dtype}; give an array of float32, or of another real type")
     return view
+
+
+def _mapping(view: View) -> tuple[Any, int, int] | None:
+    """The numpy.memmap of a named file that a view is part of, and the bytes of the file that it spans."""
+    root = view.owner
+    while isinstance(root, np.ndarray) and isinstance(root.base, np.ndarray):
+        root = root.base
+    if not isinstance(root, np.memmap) or not root.filename:
+        return None
+    first = root.offset + view.address - root.ctypes.data
+    reaches = [(length - 1) * stride for length, stride in zip(view.shape, view.stride_bytes, strict=True)]
+    return (
+        root,
+        first + sum(min(reach, 0) for reach in reaches),
+        first + sum(max(reach, 0) for reach in reaches),
+    )
+
+
+def check_apart(source: Any, out: View) -> None:
+    """The library compares addresses, which differ for two maps of one file. `source` is a view or a path."""
+    if not (written := _mapping(out)) or written[0].mode == "c":
+        return
+    if isinstance(source, View):
+        read = _mapping(source)
+        if not read or read[2] < written[1] or written[2] < read[1]:
+            return
+        source = read[0].filename
+    if (
+        os.path.exists(source)
+        and os.path.exists(name := written[0].filename)
+        and os.path.samefile(source, name)
+    ):
+        raise UsageError(f"data and out overlap in {os.fsdecode(name)}; map another file as out")
 
 
 def empty_like(data: Any, shape: Shape, dtype: str) -> Any:

@@ -39,7 +39,7 @@ class Call:
             data = list(data)
         if is_path(data):
             self._paths = [data]
-        elif isinstance(data, Sequence) and all(map(is_path, data)):
+        elif isinstance(data, Sequence) and not isinstance(data, memoryview) and all(map(is_path, data)):
             if not data or not self._is_batch:
                 fault = "paths" if data else "nothing"
                 raise UsageError(f"data lists {fault}; give an array, a file or a folder")
@@ -109,7 +109,10 @@ class Call:
         else:  # such as a dataset of h5py or zarr
             target = np.empty(out.shape, out.dtype)
 
-        self.job.write_array(_arrays.writable(target, is_new=target is not out), size)
+        view = _arrays.writable(target, is_new=target is not out)
+        for source in [self._view] if self._view else self._paths or []:
+            _arrays.check_apart(source, view)
+        self.job.write_array(view, size)
         self.run(is_dry)
         if out is not None and target is not out and not is_dry:
             out[...] = target

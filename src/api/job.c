@@ -180,6 +180,7 @@ lam_source_params lam_job_files(const lam_job *job, const char *scratch_dir, lam
     files.cache_bytes = lam_context_cache_bytes(job->context);
     files.scratch_dir = scratch_dir;
     files.notices = notices;
+    files.takes_raw = !job->batch;
     return files;
 }
 

@@ -141,21 +141,22 @@ static void read_geometry(const lam_mrc_header *header, const char *name, const 
                    name, header->cell_degrees[0], header->cell_degrees[1], header->cell_degrees[2]);
 }
 
-static lam_status fail_foreign(const lam_file *file, lam_error *err)
+static lam_status fail_foreign(const lam_file *file, const lam_source_params *params, lam_error *err)
 {
     return lam_fail(err, LAM_ERR_FORMAT,
-                    "%s: not an MRC, TIFF, HDF5 or NumPy file, or its header is damaged; "
-                    "for raw data give --raw-size and --raw-dtype",
-                    file->name);
+                    "%s: not an MRC, TIFF, HDF5 or NumPy file, or its header is damaged; %s", file->name,
+                    params->takes_raw ? "for raw data give --raw-size and --raw-dtype"
+                                      : "check the name, or convert it first");
 }
 
-static lam_status check_header(const lam_mrc_header *header, const lam_file *file, lam_error *err)
+static lam_status check_header(const lam_mrc_header *header, const lam_file *file,
+                               const lam_source_params *params, lam_error *err)
 {
     int axes[3];
     const bool has_axes = read_axes(header, axes);
     const enum fit fit = judge(header, file);
     if (!has_map_word(header) && fit != FIT_EXACTLY && (fit < FIT_SIZES || !has_axes))
-        return fail_foreign(file, err);
+        return fail_foreign(file, params, err);
 
     const struct mode *mode = find_mode(header->mode);
     if (!mode)
@@ -178,13 +179,13 @@ lam_status lam_mrc_open(lam_file *file, const lam_source_params *params, lam_sou
 {
     lam_mrc_header little;
     if (file->bytes < (int64_t)sizeof little)
-        return fail_foreign(file, err);
+        return fail_foreign(file, params, err);
     LAM_TRY(lam_file_read(file, 0, sizeof little, &little, err));
     const lam_mrc_header big = swapped(little);
     const bool is_stamped_big = little.machine[0] == 0x11;
     const bool is_big = score(&big, file, is_stamped_big) > score(&little, file, !is_stamped_big);
     const lam_mrc_header *header = is_big ? &big : &little;
-    LAM_TRY(check_header(header, file, err));
+    LAM_TRY(check_header(header, file, params, err));
 
     lam_flat_source flat = {"mrc", layout_of(header, find_mode(header->mode))};
     lam_layout *layout = &flat.layout;

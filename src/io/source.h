@@ -50,6 +50,7 @@ typedef struct lam_source_params {
     double voxel_angstrom[3]; /* overrides the file's where positive; the first alone serves all axes */
     lam_byte_sign byte_sign;
     lam_raw_params raw;
+    bool takes_raw;     /* the user has options that fill `raw`, so a message may name them */
     bool reads_once;    /* no voxel is wanted twice, so a cache serves only to share long strips */
     bool reads_along_y; /* a hint: slab after slab of rows of every plane, not plane after plane */
 } lam_source_params;

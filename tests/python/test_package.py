@@ -139,6 +139,34 @@ def test_memory_maps_datasets_and_lists():
     assert_same(lm.convert("both.h5:/out"), expected)
 
 
+def test_out_may_not_map_the_bytes_that_are_read():
+    data = noise()
+    np.save("both.npy", [data, data])
+    np.save("one.npy", data)
+    read, written = np.load("both.npy", mmap_mode="r"), np.load("both.npy", mmap_mode="r+")
+    for source, out in [(read[1], written[1, ::-1]), ("one.npy", np.load("one.npy", mmap_mode="r+"))]:
+        with pytest.raises(lm.UsageError, match="overlap in .*npy"):
+            lm.denoise(source, out, weight=1)
+    expected = lm.denoise(data, weight=1)
+    assert_same(lm.denoise(read[0], written[1], weight=1), expected)
+    assert_same(lm.denoise("one.npy", np.load("one.npy", mmap_mode="c"), weight=1), expected)
+
+
+def test_buffers_are_read_and_long_doubles_do_not_overflow():
+    assert_same(lm.convert(memoryview(noise())), noise())
+    with pytest.raises(lm.DataError, match="too large for float32"):
+        lm.convert(np.full(3, 1e300, np.longdouble), nan="zero")
+
+
+def test_only_what_takes_raw_files_suggests_their_options():
+    Path("particles.star").write_text("data_particles\n")
+    with pytest.raises(lm.FormatError, match="not an MRC.*raw_size"):
+        lm.convert("particles.star")
+    for function in lm.ctf, lm.frames:
+        with pytest.warns(lm.Notice), pytest.raises(lm.ItemsError, match="not an MRC.*check the name"):
+            function("particles.star", out="results", pixel_size=1)
+
+
 def test_the_result_keeps_the_number_of_axes():
     image = noise()[0]
     expected = lm.denoise(image[None], **QUICK)

@@ -15,6 +15,12 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(LAMELLA_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 option(LAMELLA_WERROR "Treat warnings as errors" OFF)
 
+# A cluster's modules often set CFLAGS, and pip passes them on unseen.
+if("${CMAKE_C_FLAGS} ${LAMELLA_RELEASE_FLAGS}" MATCHES "-Ofast|-f(fast|finite|unsafe|associative|reciprocal)-math[^ ]*")
+    message(FATAL_ERROR "${CMAKE_MATCH_0} would change the results, or let NaN pass unnoticed. Remove it from CFLAGS, "
+        "and use a new build folder.")
+endif()
+
 # Equal bytes on every back end rest on -ffp-contract=off.
 add_compile_options(-ffp-contract=off -fno-math-errno -fno-trapping-math -fopenmp-simd
     -Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes -Wno-missing-field-initializers)

@@ -144,6 +144,11 @@ def test_cmake_refuses_another_major_or_a_later_minor_version(prefix, tmp_path, 
 
 
 @pytest.mark.skipif(not shutil.which("groff"), reason="groff is not installed")
+def test_the_build_refuses_fast_maths(tmp_path):
+    said = run("cmake", "-S", ROOT, "-B", tmp_path, env={"CFLAGS": "-O2 -ffast-math"}, status=1)
+    assert "-ffast-math would change the results" in said
+
+
 def test_the_manual_page_is_sound_and_has_every_option_with_its_help(prefix):
     page = prefix / "share/man/man1/lamella.1"
     assert run("groff", "-man", "-ww", "-z", "-Tutf8", page) == ""

@@ -443,13 +443,15 @@ def test_the_shell_of_an_interactive_step_is_on_its_own(lamella, volume):
 @pytest.mark.parametrize(
     "env, cure",
     [
-        ({"OMPI_COMM_WORLD_SIZE": "2", "LD_LIBRARY_PATH": ".", "PATH": "/nonexistent"}, "install Open MPI"),
+        ({"OMPI_COMM_WORLD_SIZE": "2", "PATH": "/nonexistent"}, "install Open MPI"),
         ({"SLURM_STEP_NUM_TASKS": "2"}, "srun --mpi=pmix"),
         ({"PMI_SIZE": "2"}, "use Open MPI's mpirun"),
     ],
 )
 def test_ranks_that_cannot_meet_do_not_each_do_the_whole(lamella, volume, env, cure):
     Path("libmpi.so.40").write_text("not a library")
+    if "OMPI_COMM_WORLD_SIZE" in env:
+        env = env | {"LD_LIBRARY_PATH": ".:" + os.environ.get("LD_LIBRARY_PATH", "")}
     message = lamella.fails("convert", "in.mrc", "out.mrc", env=env)
     assert "cannot join the 2 ranks" in message and cure in message and not os.path.exists("out.mrc")
     lamella("convert", "in.mrc", "out.mrc", *CPU, env=env | {"LAMELLA_RANKS": "ignore"})

@@ -37,6 +37,13 @@ endforeach()
 
 set_tests_properties(test_ranks PROPERTIES SKIP_RETURN_CODE 77)
 
+# Sanitizers do not see into PoCL's kernels, and the conformance suite covers the host's side of OpenCL.
+if(LAMELLA_SANITIZE)
+    foreach(name array_jobs back batch ctf denoise encode job keep motion outlet prep ray split)
+        set_tests_properties(test_${name} PROPERTIES ENVIRONMENT OCL_ICD_VENDORS=/nonexistent)
+    endforeach()
+endif()
+
 # The longest start first, so that none is left to run alone.
 set_tests_properties(test_split test_faults test_batch test_prep PROPERTIES COST 100)
 

@@ -21,6 +21,19 @@ def environment(extra=None):
     return {k: v for k, v in os.environ.items() if not k.startswith("LAMELLA_")} | (extra or {})
 
 
+@functools.cache
+def opencl_has_a_gpu():
+    return any(d["backend"] == "opencl" and d["is_gpu"] for d in Lamella(None).json("devices")["devices"])
+
+
+def shortcut(args, env):
+    """`auto` would load PoCL only to pass it over, which takes longer than most tests' work."""
+    words = " ".join(map(str, [*args, *(env or {}).items()]))
+    if any(word in words for word in ("opencl", "devices", "OCL_")) or opencl_has_a_gpu():
+        return {}
+    return {"OCL_ICD_VENDORS": "/nonexistent"}
+
+
 class Lamella:
     """Runs the command in `folder`. Arguments may be paths or numbers; `env` adds variables, and other
     keywords go to subprocess."""
@@ -35,7 +48,7 @@ class Lamella:
         return subprocess.Popen(
             [self.binary, *map(str, args)],
             cwd=self.folder,
-            env=environment(env),
+            env=environment(env) | shortcut(args, env),
             encoding="utf-8",
             errors="surrogateescape",
             **streams | options,

@@ -72,7 +72,7 @@ static lam_status prepare_steps(lam_attempt *a, lam_volume *result, lam_error *e
             return lam_fail_memory(err, "a step");
         a->steps[i]->scene = &a->scene;
     }
-    if (job->step_count == 0 || a->steps[0]->type->need)
+    if (job->step_count < 1 || a->steps[0]->type->need)
         LAM_TRY(open_input(a, err));
     else if (job->input.path || job->input.array.data)
         return lam_fail(err, LAM_ERR_USAGE, "%s takes no input", job->steps[0].op->type->name);

@@ -74,10 +74,12 @@ LAM_INLINE float lam_bits_float(uint32_t bits)
 #define LAM_LOCAL
 #endif
 
-/* Before a loop that a GPU should not unroll, to save registers or code. */
+/* Before a loop that a GPU should unroll whole, or not at all, to save registers or code. */
 #if defined(__OPENCL_VERSION__) || defined(__CUDACC__)
+#define LAM_UNROLL _Pragma("unroll")
 #define LAM_ROLLED _Pragma("unroll 1")
 #else
+#define LAM_UNROLL
 #define LAM_ROLLED
 #endif
 

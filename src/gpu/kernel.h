@@ -83,7 +83,6 @@ extern __shared__ __align__(16) char lam_shared_memory[];
 #define LAM_KERNEL(name, threads, params) LAM_ENTRY(threads) name(const params p, LAM_SPAN_PARAMS)
 #define LAM_TEXTURE_KERNEL(name, threads, params, axes) \
     LAM_ENTRY(threads) name(const params p, LAM_SPAN_PARAMS, LAM_TEXTURE_PARAMS(axes))
-#define LAM_UNROLL _Pragma("unroll")
 #define LAM_UNROLLED(index, count) LAM_UNROLL for (int index = 0; index < (count); index++)
 
 /* Fills `to` with `*from`, or with zeros and no reading. The thread may look at it after its next

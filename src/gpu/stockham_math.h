@@ -8,10 +8,8 @@
 #define STOCKHAM_MAX_RADIX 31
 
 #if defined(__OPENCL_VERSION__) || defined(__CUDACC__)
-#define STOCKHAM_UNROLL _Pragma("unroll")
 typedef float2 stockham_point;
 #else
-#define STOCKHAM_UNROLL
 typedef struct stockham_point {
     float x, y;
 } stockham_point;
@@ -48,7 +46,7 @@ LAM_INLINE void stockham_join(stockham_pass p, int32_t thread, LAM_GLOBAL const 
     const int32_t row_start = thread / apart * p.length;
     LAM_GLOBAL const stockham_point *twiddles = roots + p.radix * p.radix + k;
     stockham_point points[STOCKHAM_MAX_RADIX];
-    STOCKHAM_UNROLL
+    LAM_UNROLL
     for (int32_t r = 0; r < STOCKHAM_MAX_RADIX; r++)
         points[r] =
             r < p.radix ? stockham_add(zero, from[row_start + j + r * apart], twiddles[r * p.done]) : zero;
@@ -56,7 +54,7 @@ LAM_INLINE void stockham_join(stockham_pass p, int32_t thread, LAM_GLOBAL const 
     LAM_ROLLED
     for (int32_t q = 0; q < p.radix; q++, roots += p.radix) {
         stockham_point sum = points[0];
-        STOCKHAM_UNROLL
+        LAM_UNROLL
         for (int32_t r = 1; r < STOCKHAM_MAX_RADIX; r++) {
             if (r >= p.radix)
                 break;

@@ -118,16 +118,11 @@ typedef struct resident_share {
     resident_tally found;
 } resident_share;
 
-#if defined(__OPENCL_VERSION__) || defined(__CUDACC__)
-#define RESIDENT_UNROLL _Pragma("unroll")
-#else
-#define RESIDENT_UNROLL
-#endif
 #define RESIDENT_EACH_BATCH(s, start) \
     for (int32_t start = (s)->first; start < (s)->run.length; start += RESIDENT_BATCH * (s)->step)
-#define RESIDENT_EACH(s, start, i, x)                                  \
-    RESIDENT_UNROLL for (int32_t i = 0, x = start; i < RESIDENT_BATCH; \
-                         i++, x += (s)->step) if (x < (s)->run.length)
+#define RESIDENT_EACH(s, start, i, x)                             \
+    LAM_UNROLL for (int32_t i = 0, x = start; i < RESIDENT_BATCH; \
+                    i++, x += (s)->step) if (x < (s)->run.length)
 #define RESIDENT_AT(p, s, x) ((s)->elements + ((s)->run.element + (x) * (p)->stride[0]))
 
 /* The commonest types get code of their own, in which the last two arguments are constants. */

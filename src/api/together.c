@@ -29,7 +29,7 @@ static void hear_doubt(void *attempt, const void *nothing, int64_t bytes)
 
 static void send_notice(void *ranks, const char *text)
 {
-    lam_ranks_post(ranks, LAM_CHANNEL_NOTICES, text, (int64_t)strlen(text), NULL);
+    lam_ranks_post(ranks, LAM_NEWS_NOTICES, text, (int64_t)strlen(text), NULL);
 }
 
 /* ---- Joining ---- */
@@ -86,9 +86,9 @@ lam_status lam_attempt_join(lam_attempt *a, lam_error *err)
         LAM_TRY(
             lam_ranks_begin(run->stop, isnan(settings->timeout) ? 0 : settings->timeout, &run->ranks, err));
     if (run->ranks) {
-        lam_ranks_listen(run->ranks, LAM_CHANNEL_NOTICES, hear_notice, a);
-        lam_ranks_listen(run->ranks, LAM_CHANNEL_PROGRESS, hear_progress, a);
-        lam_ranks_listen(run->ranks, LAM_CHANNEL_DOUBT, hear_doubt, a);
+        lam_ranks_listen(run->ranks, LAM_NEWS_NOTICES, hear_notice, a);
+        lam_ranks_listen(run->ranks, LAM_NEWS_PROGRESS, hear_progress, a);
+        lam_ranks_listen(run->ranks, LAM_NEWS_DOUBT, hear_doubt, a);
         if (!lam_ranks_leads(run->ranks))
             run->notices = (lam_notices){send_notice, run->ranks};
         LAM_TRY(check_orders(a, err));
@@ -133,7 +133,7 @@ lam_status lam_attempt_halt(lam_attempt *a, lam_status status, lam_error *err)
     if (status && lam_context_confirm(a->job->context, NULL)) {
         a->is_in_doubt = true;
         if (!lam_ranks_leads(a->run.ranks))
-            lam_ranks_post(a->run.ranks, LAM_CHANNEL_DOUBT, NULL, 0, NULL);
+            lam_ranks_post(a->run.ranks, LAM_NEWS_DOUBT, NULL, 0, NULL);
     }
     return status;
 }

@@ -47,7 +47,7 @@ lam_status lam_batch_open_deal(lam_batch *batch, lam_error *err)
 {
     lam_ranks *ranks = batch->run->ranks;
     batch->deal = lam_run_deal(batch->run);
-    lam_ranks_listen(ranks, LAM_CHANNEL_ITEMS, hear_outcome, batch);
+    lam_ranks_listen(ranks, LAM_NEWS_ITEMS, hear_outcome, batch);
     return batch->folder ? lam_shared_check_folder(batch->folder, ranks, err) : lam_ranks_meet(ranks, 0, err);
 }
 
@@ -60,7 +60,7 @@ void lam_item_send(const lam_batch *batch, const lam_item *item)
     if (message) {
         *message = (outcome){item - batch->items, item->error != NULL};
         memcpy(message->text, text, strlen(text) + 1);
-        lam_ranks_post(batch->run->ranks, LAM_CHANNEL_ITEMS, message, (int64_t)bytes, NULL);
+        lam_ranks_post(batch->run->ranks, LAM_NEWS_ITEMS, message, (int64_t)bytes, NULL);
     }
     free(message);
     free(result);

@@ -242,7 +242,7 @@ static void checkpoint(lam_journal *journal)
     const int code = journal->flush(journal->user);
     compact(&list);
     if (!code && journal->relay) {
-        lam_ranks_post(journal->relay, LAM_CHANNEL_JOURNAL, list.boxes, list.count * (int64_t)sizeof(lam_box),
+        lam_ranks_post(journal->relay, LAM_NEWS_JOURNAL, list.boxes, list.count * (int64_t)sizeof(lam_box),
                        NULL);
     } else if (!code) {
         write_records(journal, &list);
@@ -327,7 +327,7 @@ static void mark_relayed(void *journal, const void *boxes, int64_t bytes)
 
 void lam_journal_listen(lam_journal *journal, lam_ranks *ranks)
 {
-    lam_ranks_listen(ranks, LAM_CHANNEL_JOURNAL, mark_relayed, journal);
+    lam_ranks_listen(ranks, LAM_NEWS_JOURNAL, mark_relayed, journal);
 }
 
 lam_status lam_journal_mark(lam_journal *journal, lam_box box, lam_error *err)

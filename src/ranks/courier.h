@@ -15,7 +15,7 @@ typedef struct lam_exchange {
     struct {
         lam_listener *call;
         void *user;
-    } listeners[LAM_CHANNELS];
+    } listeners[LAM_NEWS_KINDS];
 
     lam_letter *outbox;
     int waiters;                   /* threads that are waiting for the hub */

@@ -4,12 +4,12 @@
 
 #include <stdbool.h>
 
-typedef struct lam_launch {
+typedef struct lam_launcher {
     int size;             /* 1 if the process is on its own */
     bool is_mpirun;       /* Open MPI's */
     const char *obstacle; /* NULL, or why the ranks cannot be joined, and the cure */
-} lam_launch;
+} lam_launcher;
 
-lam_launch lam_launch_read(void);
+lam_launcher lam_launcher_read(void);
 
 #endif

@@ -14,7 +14,7 @@ typedef enum lam_letter_kind {
     /* To the hub. */
     LAM_LETTER_MEET,    /* number: the topic. The body is for `offset` of what all are to know */
     LAM_LETTER_TAKE,    /* asks for the next number */
-    LAM_LETTER_POST,    /* number: a lam_channel. It is passed on to rank 0 */
+    LAM_LETTER_POST,    /* number: a lam_news. It is passed on to rank 0 */
     LAM_LETTER_FAIL,    /* number: a status. The body is the message */
     LAM_LETTER_END,     /* a rank's last: it has stopped writing */
     LAM_LETTER_VERDICT, /* rank 0's last. number: the job's status. The body is the message, then the report

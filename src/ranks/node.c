@@ -30,7 +30,7 @@ static place own_place(void)
 static void notice_binding(const place *own, const cpu_set_t *used, const lam_notices *notices)
 {
     cpu_set_t offered;
-    if (lam_launch_read().is_mpirun && sched_getaffinity(getppid(), sizeof offered, &offered) == 0 &&
+    if (lam_launcher_read().is_mpirun && sched_getaffinity(getppid(), sizeof offered, &offered) == 0 &&
         2 * CPU_COUNT(used) < CPU_COUNT(&offered))
         lam_notice(notices, "mpirun has bound the ranks on %s to %d of its %d cores; give it --bind-to none",
                    own->host, CPU_COUNT(used), CPU_COUNT(&offered));

@@ -69,26 +69,26 @@ static lam_status claim(lam_ranks *ranks, int size, atomic_bool *stop, double pa
 
 lam_status lam_ranks_begin(atomic_bool *stop, double patience, lam_ranks **out, lam_error *err)
 {
-    const lam_launch launch = lam_launch_read();
+    const lam_launcher launcher = lam_launcher_read();
     *out = NULL;
-    if (launch.size == 1)
+    if (launcher.size == 1)
         return LAM_OK;
 
     lam_error why;
     lam_status status;
-    if (launch.obstacle) {
-        status = lam_fail(&why, LAM_ERR_BACKEND, "%s", launch.obstacle);
+    if (launcher.obstacle) {
+        status = lam_fail(&why, LAM_ERR_BACKEND, "%s", launcher.obstacle);
     } else {
         lam_ranks *ranks;
         status = lam_courier_summon(&ranks, &why);
         if (!status)
-            status = claim(ranks, launch.size, stop, patience > 0 ? patience : PATIENCE_SECONDS, &why);
+            status = claim(ranks, launcher.size, stop, patience > 0 ? patience : PATIENCE_SECONDS, &why);
         pthread_mutex_unlock(&ranks->lock);
         *out = status ? NULL : ranks;
     }
     return status ? lam_fail(err, status,
                              "cannot join the %d ranks: %s. With --ranks ignore each runs by itself",
-                             launch.size, why.message)
+                             launcher.size, why.message)
                   : LAM_OK;
 }
 
@@ -308,18 +308,17 @@ lam_status lam_deal_take(lam_deal *deal, int64_t *number, lam_error *err)
     return LAM_OK;
 }
 
-lam_status lam_ranks_post(lam_ranks *ranks, lam_channel channel, const void *data, int64_t bytes,
-                          lam_error *err)
+lam_status lam_ranks_post(lam_ranks *ranks, lam_news news, const void *data, int64_t bytes, lam_error *err)
 {
-    return ranks ? send(ranks, lam_letter_create(LAM_LETTER_POST, channel, data, bytes), err) : LAM_OK;
+    return ranks ? send(ranks, lam_letter_create(LAM_LETTER_POST, news, data, bytes), err) : LAM_OK;
 }
 
-void lam_ranks_listen(lam_ranks *ranks, lam_channel channel, lam_listener *listener, void *user)
+void lam_ranks_listen(lam_ranks *ranks, lam_news news, lam_listener *listener, void *user)
 {
     if (!ranks)
         return;
     pthread_mutex_lock(&ranks->lock);
-    ranks->job.listeners[channel].call = listener;
-    ranks->job.listeners[channel].user = user;
+    ranks->job.listeners[news].call = listener;
+    ranks->job.listeners[news].user = user;
     pthread_mutex_unlock(&ranks->lock);
 }

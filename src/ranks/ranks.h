@@ -70,23 +70,22 @@ typedef struct lam_deal {
 
 lam_status lam_deal_take(lam_deal *deal, int64_t *number, lam_error *err);
 
-typedef enum lam_channel {
-    LAM_CHANNEL_NOTICES,
-    LAM_CHANNEL_PROGRESS,
-    LAM_CHANNEL_JOURNAL,
-    LAM_CHANNEL_ITEMS,
-    LAM_CHANNEL_DOUBT,
-    LAM_CHANNELS,
-} lam_channel;
+typedef enum lam_news {
+    LAM_NEWS_NOTICES,
+    LAM_NEWS_PROGRESS,
+    LAM_NEWS_JOURNAL,
+    LAM_NEWS_ITEMS,
+    LAM_NEWS_DOUBT,
+    LAM_NEWS_KINDS,
+} lam_news;
 
 /* Sends to rank 0's listener, which has had it before this rank's next meeting, or rank 0's halt, is over. */
-lam_status lam_ranks_post(lam_ranks *ranks, lam_channel channel, const void *data, int64_t bytes,
-                          lam_error *err);
+lam_status lam_ranks_post(lam_ranks *ranks, lam_news news, const void *data, int64_t bytes, lam_error *err);
 
 /* Called on a thread that all ranks depend on, so it must not wait long. `data` ends with an extra zero. */
 typedef void lam_listener(void *user, const void *data, int64_t bytes);
 
 /* Until rank 0 has halted. */
-void lam_ranks_listen(lam_ranks *ranks, lam_channel channel, lam_listener *listener, void *user);
+void lam_ranks_listen(lam_ranks *ranks, lam_news news, lam_listener *listener, void *user);
 
 #endif

@@ -43,7 +43,7 @@ void lam_run_advance(lam_run *run, double seconds)
     if (lam_ranks_leads(run->ranks))
         lam_run_show_progress(run, fraction);
     else
-        lam_ranks_post(run->ranks, LAM_CHANNEL_PROGRESS, &fraction, sizeof fraction, NULL);
+        lam_ranks_post(run->ranks, LAM_NEWS_PROGRESS, &fraction, sizeof fraction, NULL);
 }
 
 lam_deal lam_run_deal(const lam_run *run)
